@@ -1,0 +1,112 @@
+// Package display writes confine's own lines for people. Every line starts
+// with "confine: " and has passed through [Escape].
+package display
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/confine/confine"
+)
+
+// maxDenialLines keeps a command that is refused in a loop from burying its own output.
+const maxDenialLines = 20
+
+// Line writes one line.
+func Line(w io.Writer, format string, args ...any) {
+	// There is nowhere left to report a failure to write a diagnostic.
+	_, _ = io.WriteString(w, "confine: "+Escape(fmt.Sprintf(format, args...))+"\n")
+}
+
+// Error writes err as one line.
+func Error(w io.Writer, err error) { Line(w, "%v", err) }
+
+// Result writes all that a person needs to know about result beyond the
+// command's own output. For a run with nothing to report it writes nothing.
+func Result(w io.Writer, result confine.Result) {
+	Denials(w, result.Denials)
+	if result.Denied && result.DenialSource == confine.SourceStderr {
+		Line(w, "blocked: judged from the command's error text, as the kernel was not observed")
+	}
+	Unsupported(w, result.Unsupported)
+	for _, warning := range result.Warnings {
+		Line(w, "warning: %s", warning)
+	}
+	if result.Status == confine.StatusTimeout {
+		Line(w, "timeout: the run was ended at its time limit (raise it with --timeout)")
+	}
+	if result.Reason != nil {
+		Line(w, "%s: %s", result.Status, Reason(*result.Reason))
+	}
+}
+
+// Denials writes a line for each denial that is not tolerated, up to a cap.
+func Denials(w io.Writer, denials []confine.Denial) {
+	count := 0
+	for _, denial := range denials {
+		if denial.Tolerated {
+			continue
+		}
+		if count++; count <= maxDenialLines {
+			Line(w, "blocked: %s", Denial(denial))
+		}
+	}
+	if count > maxDenialLines {
+		Line(w, "blocked: %d more (list them with --report FILE)", count-maxDenialLines)
+	}
+}
+
+// Unsupported writes one line that names features, if there are any.
+func Unsupported(w io.Writer, features []confine.Feature) {
+	if len(features) == 0 {
+		return
+	}
+	names := make([]string, len(features))
+	for i, feature := range features {
+		names[i] = string(feature)
+	}
+	Line(w, "not enforceable here: %s", strings.Join(names, ", "))
+}
+
+// Denial describes denial and its remedy, escaped.
+func Denial(denial confine.Denial) string {
+	target := denial.Target
+	if target == "" {
+		target = "an unknown target"
+	}
+	text := action(denial.Op) + " " + target
+	if denial.Count > 1 {
+		text += fmt.Sprintf(", %d times", denial.Count)
+	}
+	if denial.Hint != "" {
+		text += " (allow it with " + denial.Hint + ")"
+	}
+	return Escape(text)
+}
+
+// Reason describes reason and its remedy, escaped.
+func Reason(reason confine.Reason) string {
+	if reason.Hint == "" {
+		return Escape(reason.Message)
+	}
+	return Escape(reason.Message + "; " + reason.Hint)
+}
+
+func action(op confine.Op) string {
+	switch op {
+	case confine.OpWrite:
+		return "write to"
+	case confine.OpMetadata:
+		return "metadata change on"
+	case confine.OpRead:
+		return "read of"
+	case confine.OpConnect:
+		return "connection to"
+	case confine.OpSignal:
+		return "signal to"
+	case confine.OpSyscall:
+		return "system call"
+	}
+	return string(op)
+}

@@ -1,0 +1,20 @@
+package runflags
+
+import (
+	"strings"
+
+	"github.com/confine/confine/internal/settings"
+)
+
+// usage is the help text of one flag, with this command's own default.
+func (opts Options) usage(spec settings.Spec) string {
+	text := spec.Usage
+	if own := settings.Limit(opts.Defaults.Limits, spec.Key); own != "" {
+		text, _, _ = strings.Cut(text, " (default")
+		text += " (default " + own + ")"
+	}
+	if spec.Key == settings.Root && !opts.Project {
+		text, _, _ = strings.Cut(text, " (default")
+	}
+	return text
+}
