@@ -1,0 +1,120 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Copy copies what is in src into the empty folder dst: folders, regular files
+// and links, with their permissions and modification times. It leaves out
+// special files and the setuid, setgid and sticky bits.
+func Copy(ctx context.Context, dst, src string) error {
+	from, err := os.OpenRoot(src)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.OpenRoot(dst)
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	top, err := to.Stat(".")
+	if err != nil {
+		return err
+	}
+	return copyFolder(ctx, to, from, top)
+}
+
+func copyFolder(ctx context.Context, to, from *os.Root, top fs.FileInfo) error {
+	entries, err := List(from, ".")
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		if info.IsDir() {
+			if err := copySubfolder(ctx, to, from, info, top); err != nil {
+				return err
+			}
+		} else if err := copyLeaf(to, from, info); err != nil {
+			return fmt.Errorf("copy %q: %w", filepath.Join(from.Name(), info.Name()), err)
+		}
+	}
+	return nil
+}
+
+func copySubfolder(ctx context.Context, to, from *os.Root, info, top fs.FileInfo) error {
+	name := info.Name()
+	if os.SameFile(info, top) {
+		return errors.New("copy: the folder contains its own copy")
+	}
+	source, err := from.OpenRoot(name)
+	if err != nil {
+		return fmt.Errorf("copy %q: %w", filepath.Join(from.Name(), name), err)
+	}
+	defer source.Close()
+	if err := to.Mkdir(name, 0o700); err != nil {
+		return err
+	}
+	dest, err := to.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer dest.Close()
+	if err := copyFolder(ctx, dest, source, top); err != nil {
+		return err
+	}
+	return copyMetadata(to, info)
+}
+
+func copyLeaf(to, from *os.Root, info fs.FileInfo) error {
+	name := info.Name()
+	switch info.Mode().Type() {
+	case fs.ModeSymlink:
+		target, err := from.Readlink(name)
+		if err != nil {
+			return err
+		}
+		return to.Symlink(target, name)
+	case 0:
+		if err := CopyFile(to, name, from, name); err != nil {
+			return err
+		}
+		return copyMetadata(to, info)
+	}
+	return nil
+}
+
+func copyMetadata(to *os.Root, info fs.FileInfo) error {
+	if err := to.Chtimes(info.Name(), time.Time{}, info.ModTime()); err != nil {
+		return err
+	}
+	return to.Chmod(info.Name(), info.Mode().Perm())
+}
+
+// CopyFile copies a regular file to a new one with mode 0600. The copy shares
+// blocks where the file system can, and holes stay holes.
+func CopyFile(to *os.Root, toName string, from *os.Root, fromName string) error {
+	src, err := Open(from, fromName)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	dst, err := to.OpenFile(toName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(copyContent(dst, src), dst.Close())
+}

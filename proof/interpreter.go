@@ -1,0 +1,114 @@
+package proof
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/tree"
+)
+
+const systemPath = "/usr/local/bin:/usr/bin:/bin"
+
+// interpreter is a program and what it must read in order to start.
+type interpreter struct {
+	path string
+	read []string
+}
+
+// located holds each interpreter that has said where it lives, by its place in PATH.
+var located sync.Map
+
+// findInterpreter returns the first of a language's programs that works, in
+// the PATH that the template sets or else in the caller's.
+func findInterpreter(ctx context.Context, lang language, opts Options) (interpreter, error) {
+	search := os.Getenv("PATH") + string(filepath.ListSeparator) + systemPath
+	if own, ok := lookupEnv(opts.Command.Env, "PATH"); ok {
+		search = own
+	}
+	failure := fmt.Errorf("missing interpreter: %s is not in PATH", lang.programs[0])
+	for _, program := range lang.programs {
+		for _, dir := range filepath.SplitList(search) {
+			path := filepath.Join(dir, program)
+			// A relative entry could name a program of the target's.
+			if info, err := os.Stat(path); err != nil || !filepath.IsAbs(dir) || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+				continue
+			}
+			if lang.locate == nil {
+				return interpreter{path, []string{path}}, nil
+			}
+			if known, ok := located.Load(path); ok {
+				return known.(interpreter), nil
+			}
+			found, err := locate(ctx, lang, path, search, opts)
+			if err == nil {
+				located.Store(path, found)
+				return found, nil
+			}
+			failure = err
+		}
+	}
+	return interpreter{}, failure
+}
+
+func lookupEnv(env []string, name string) (string, bool) {
+	for _, pair := range slices.Backward(env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// locate asks a program where it is installed, since what PATH holds may be a
+// version manager's shim. A shim needs the caller's home and settings, so this
+// run reads the host. It is in an empty folder, and sees nothing of a finding.
+func locate(ctx context.Context, lang language, path, search string, opts Options) (interpreter, error) {
+	root, err := os.MkdirTemp(opts.TempDir, "confine-proof-")
+	if err != nil {
+		return interpreter{}, setupError(err)
+	}
+	defer tree.Remove(root) //nolint:errcheck // What stays is litter in the temporary folder, and no part of a verdict.
+	env := append([]string{"PATH=" + search + ":" + systemPath, "GOCACHE=" + root, "GO111MODULE=off"}, lang.env...)
+	for _, pair := range os.Environ() {
+		for _, prefix := range []string{"HOME=", "GOROOT=", "PYENV_", "NODENV_", "GOENV_", "ASDF_", "MISE_", "VOLTA_", "XDG_"} {
+			if strings.HasPrefix(pair, prefix) {
+				env = append(env, pair)
+			}
+		}
+	}
+	run := confine.Run(ctx, confine.Command{
+		Args: append([]string{path}, lang.locate...), Root: root, Env: env, Backend: opts.Command.Backend,
+		Limits: confine.Limits{Timeout: 30 * time.Second, MaxOutput: 64 << 10},
+	})
+	if run.Reason != nil && run.Reason.Code != confine.ReasonNotFound && run.Reason.Code != confine.ReasonNotExecutable {
+		return interpreter{}, errors.New(mishap(run))
+	}
+	lines := strings.Split(strings.TrimSpace(string(run.Stdout)), "\n")
+	if run.ExitCode == nil || *run.ExitCode != 0 || !filepath.IsAbs(lines[0]) {
+		return interpreter{}, fmt.Errorf("missing interpreter: %s does not work: %s", path, lastLine(string(run.Stderr)))
+	}
+	return interpreter{lines[0], append(lines[:1:1], slices.DeleteFunc(lines[1:], holdsMore)...)}, nil
+}
+
+// holdsMore reports whether a folder is more than an installation, as it is
+// for a program in ~/bin or ~/.local/bin.
+func holdsMore(dir string) bool {
+	real, err := filepath.EvalSymlinks(dir)
+	if err != nil || !filepath.IsAbs(real) || real == filepath.Dir(real) || filepath.Base(real) == ".local" {
+		return true
+	}
+	for _, private := range []string{os.Getenv("HOME"), os.TempDir()} {
+		if private, err := filepath.EvalSymlinks(private); err == nil && tree.Contains(real, private) {
+			return true
+		}
+	}
+	return false
+}

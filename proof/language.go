@@ -1,0 +1,157 @@
+package proof
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// stem names what a trial adds to the copy of the target.
+const stem = "confine_poc"
+
+// language says how to run proofs in one language.
+type language struct {
+	// names are its spellings in a finding, in lower case. The first is the usual one.
+	names []string
+	// programs are looked for in PATH.
+	programs []string
+	// locate are arguments with which the program prints the real executable,
+	// and then the folders of its installation. Without them it is its own.
+	locate []string
+	env    []string
+	// source is the file for a proof's code.
+	source func(code string) string
+	// build, if set, gives the arguments and variables that compile source into binary.
+	build func(root, source, binary string) (args, env []string)
+	// extensions mark the target's files in this language, and load gives the
+	// arguments that exit 0 if such a file loads.
+	extensions []string
+	load       func(file string) [][]string
+}
+
+func languages() []language {
+	named := func(extension string) func(string) string {
+		return func(string) string { return stem + extension }
+	}
+	parse := func(file string) [][]string { return [][]string{{"-n", file}} }
+	return []language{{
+		names:      []string{"sh", "shell", "posix", "shellscript"},
+		programs:   []string{"sh"},
+		source:     named(".sh"),
+		extensions: []string{".sh"},
+		load:       parse,
+	}, {
+		names:      []string{"bash"},
+		programs:   []string{"bash"},
+		source:     named(".sh"),
+		extensions: []string{".sh", ".bash"},
+		load:       parse,
+	}, {
+		names:      []string{"python", "python3", "py"},
+		programs:   []string{"python3", "python"},
+		locate:     []string{"-I", "-B", "-c", locatePython},
+		env:        []string{"PYTHONDONTWRITEBYTECODE=1"},
+		source:     named(".py"),
+		extensions: []string{".py"},
+		load: func(file string) [][]string {
+			return [][]string{{"-c", parsePython, file}, {"-c", loadPython, file}}
+		},
+	}, {
+		names:      []string{"js", "javascript", "node", "nodejs", "node.js", "ecmascript", "mjs", "cjs"},
+		programs:   []string{"node", "nodejs"},
+		locate:     []string{"-p", `const p = process.execPath; p + "\n" + require("path").resolve(p, "../..")`},
+		source:     javaScriptSource,
+		extensions: []string{".js", ".cjs", ".mjs"},
+		load: func(file string) [][]string {
+			return [][]string{{"--check", file}, {"-e", loadJavaScript, file}}
+		},
+	}, {
+		names:      []string{"go", "golang"},
+		programs:   []string{"go"},
+		locate:     []string{"list", "-f", "{{.Root}}/bin/go\n{{.Root}}", "unsafe"},
+		env:        []string{"GOTOOLCHAIN=local", "GOPROXY=off", "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -trimpath"},
+		source:     named("/main.go"),
+		build:      buildGo,
+		extensions: []string{".go"},
+		load: func(file string) [][]string {
+			return [][]string{{"build", "-C", filepath.Dir(file), "-o", os.DevNull}, {"build", "-o", os.DevNull, file}}
+		},
+	}}
+}
+
+func languageNamed(name string) (language, bool) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	for _, lang := range languages() {
+		if slices.Contains(lang.names, name) {
+			return lang, true
+		}
+	}
+	return language{}, false
+}
+
+// javaScriptSource names the kind of module outright, so that the target's
+// package.json has no say, and the control runs the code in the same way.
+func javaScriptSource(code string) string {
+	for line := range strings.Lines(code) {
+		for _, start := range []string{"import ", "import{", "import*", `import"`, "import'", "export ", "await "} {
+			if strings.HasPrefix(line, start) && (start != "await " || !strings.Contains(code, "require(")) {
+				return stem + ".mjs"
+			}
+		}
+		if strings.HasPrefix(strings.TrimSpace(line), "import ") && strings.Contains(line, " from ") ||
+			strings.HasPrefix(line, "const ") && strings.Contains(line, "= await import(") {
+			return stem + ".mjs"
+		}
+	}
+	return stem + ".cjs"
+}
+
+// buildGo compiles apart from running, because "go run" gives one exit code
+// for every failure, a compiler's included. It also keeps Go from looking for a
+// module above the root.
+func buildGo(root, source, binary string) (args, env []string) {
+	has := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(root, name))
+		return err == nil
+	}
+	switch {
+	case has("go.work"):
+	case has("go.mod"):
+		env = []string{"GOWORK=off"}
+	default:
+		env = []string{"GO111MODULE=off"}
+	}
+	return []string{"build", "-o", binary, source}, env
+}
+
+const locatePython = `import os, sys
+if sys.version_info[0] < 3: sys.exit("Python 2")
+print("\n".join([sys.executable, sys.prefix, sys.base_prefix, os.path.dirname(os.__file__)]))`
+
+const parsePython = `import sys
+compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")`
+
+// loadPython imports a file under the name that its packages give it. An
+// import that fails has an exit code of its own, so that it shows even in a
+// script that fails anyway for want of arguments.
+const loadPython = `import os, runpy, sys
+path = os.path.abspath(sys.argv.pop())
+folder, name = os.path.split(path[:-3])
+package = []
+while os.path.exists(os.path.join(folder, "__init__.py")) and folder != "/":
+    folder, last = os.path.split(folder)
+    package.insert(0, last)
+sys.path.append(folder)
+try:
+    if package: __import__(".".join(package + [name]))
+    else: runpy.run_path(path, run_name=name)
+except ImportError: os._exit(3)
+except NameError: os._exit(4)
+except (IndexError, EOFError): os._exit(5)
+except SystemExit as stop: os._exit(6 if stop.code else 0)
+os._exit(0)`
+
+const loadJavaScript = `import(require("url").pathToFileURL(process.argv.pop())).then(
+  () => process.exit(0),
+  e => process.exit(/MODULE_NOT_FOUND/.test(e && e.code) ? 3 : e instanceof ReferenceError ? 4 : e instanceof TypeError ? 5 : 6))`

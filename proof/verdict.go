@@ -1,0 +1,166 @@
+package proof
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/confine/confine"
+)
+
+// try leaves the tier empty if the runs decide nothing.
+func try(ctx context.Context, poc concept, opts Options, backend confine.Backend) Result {
+	b, err := newBench(ctx, poc, opts)
+	if err != nil {
+		return Result{Evidence: notRun(backend, err.Error())}
+	}
+	defer b.close()
+	first, err := b.attempt(ctx, true)
+	if err != nil {
+		return Result{Evidence: notRun(backend, setupError(err).Error())}
+	}
+	if reason := first.undecided(); reason != "" {
+		return Result{Evidence: b.evidence(first, reason)}
+	}
+	if !first.marked {
+		reason := fmt.Sprintf("the proof ran to its end (exit code %d) and no marker appeared", *first.ExitCode)
+		return Result{Tier: TierFailed, Evidence: b.evidence(first, reason+first.caveat())}
+	}
+
+	control, err := b.attempt(ctx, false)
+	if reason := control.objection(err); reason != "" {
+		return Result{Evidence: b.evidence(first, reason)}
+	}
+	reason := "the marker appeared, and did not in a control run without the target"
+	if b.target == "" {
+		reason += ", which is the finding's own files"
+	} else if len(b.replaced) > 0 {
+		reason += fmt.Sprintf("; the finding replaced %d of the target's files, first %q", len(b.replaced), b.replaced[0])
+	}
+	result := Result{Tier: TierProven, Evidence: b.evidence(first, reason)}
+	if opts.Patch != nil {
+		fix, evidence := b.tryPatch(ctx, first, control)
+		result.Fix, result.FixEvidence = fix, &evidence
+	}
+	return result
+}
+
+func (b *bench) attempt(ctx context.Context, withTarget bool) (trial, error) {
+	if err := b.lay(ctx, withTarget); err != nil {
+		return trial{}, err
+	}
+	return b.run(ctx)
+}
+
+// undecided says why a run tells nothing about the finding, or is empty.
+func (t trial) undecided() string {
+	switch {
+	case mishap(t.Result) != "":
+		return mishap(t.Result)
+	case t.marked:
+		return ""
+	case t.Denied:
+		return "blocked, and no marker appeared: " + firstRefusal(t.Result)
+	case t.unbuilt:
+		return "set-up failed: the proof does not compile: " + lastLine(string(t.Stderr))
+	case t.ExitCode == nil:
+		return "the proof was killed" + t.by() + " before its end, and no marker appeared"
+	}
+	return ""
+}
+
+// objection says why a control run does not back a proof, or is empty. A
+// control is expected to fail, even to compile, but one that is cut short might
+// yet have left the marker.
+func (t trial) objection(err error) string {
+	const unchecked = "the marker appeared, but the control run without the target did not finish: "
+	overLimit := slices.IndexFunc(t.Denials, func(d confine.Denial) bool { return d.Op == confine.OpLimit })
+	switch {
+	case err != nil:
+		return unchecked + setupError(err).Error()
+	case t.marked:
+		return "the marker also appears in a control run without the target, so it shows nothing about it"
+	case mishap(t.Result) != "":
+		return unchecked + mishap(t.Result)
+	case overLimit >= 0:
+		return unchecked + "it reached the limit " + t.Denials[overLimit].Target
+	case t.ExitCode == nil:
+		return unchecked + "it was killed" + t.by()
+	}
+	return ""
+}
+
+func (t trial) by() string {
+	if t.Signal == nil {
+		return ""
+	}
+	return " by " + *t.Signal
+}
+
+// caveat qualifies a verdict that rests on there having been no denial.
+func (t trial) caveat() string {
+	if t.DenialSource != confine.SourceKernel || slices.Contains(t.Unsupported, confine.FeatureDenialReports) {
+		return "; refusals were not observed in the kernel, so one may have been missed"
+	}
+	return ""
+}
+
+// mishap says what kept a run from taking its course, or is empty.
+func mishap(run confine.Result) string {
+	switch {
+	case run.Reason == nil && run.TimedOut:
+		return "timed out, which says nothing about the finding"
+	case run.Reason == nil:
+		return ""
+	case run.Status == confine.StatusDisabled || run.Reason.Code == confine.ReasonUnavailable:
+		return "no sandbox: " + run.Reason.Message
+	case run.Reason.Code == confine.ReasonNotFound || run.Reason.Code == confine.ReasonNotExecutable:
+		return "missing interpreter: " + run.Reason.Message
+	case run.Reason.Code == confine.ReasonCanceled:
+		return "canceled: " + run.Reason.Message
+	}
+	return "set-up failed: " + run.Reason.Message
+}
+
+func firstRefusal(run confine.Result) string {
+	for _, denial := range run.Denials {
+		if denial.Tolerated {
+			continue
+		}
+		text := fmt.Sprintf("%s %s", denial.Op, denial.Target)
+		if denial.Hint != "" {
+			text += " (allow it with " + denial.Hint + ")"
+		}
+		return text
+	}
+	return "its error output reports a refusal"
+}
+
+func notRun(backend confine.Backend, reason string) Evidence {
+	return Evidence{Backend: backend, Reason: reason, Denials: []confine.Denial{}}
+}
+
+// evidence leaves out the bench's path, which differs each time and is gone by
+// the time anyone reads it.
+func (b *bench) evidence(t trial, reason string) Evidence {
+	const kept = 1024
+	tidy := strings.NewReplacer(b.root()+"/", "", b.root(), ".")
+	evidence := Evidence{
+		Ran: t.Started && !t.unbuilt, Backend: t.Backend, Reason: tidy.Replace(reason), TimedOut: t.TimedOut,
+		Denials: append([]confine.Denial{}, t.Denials...), Unsupported: t.Unsupported,
+	}
+	if evidence.Ran {
+		evidence.ExitCode = t.ExitCode
+	}
+	if t.Started {
+		text := tidy.Replace(string(t.Stderr))
+		evidence.Stderr = strings.ToValidUTF8(text[max(0, len(text)-kept):], "")
+	}
+	return evidence
+}
+
+func lastLine(output string) string {
+	text := strings.TrimSpace(output)
+	return fmt.Sprintf("%.200s", strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:]))
+}
