@@ -3,7 +3,10 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/confine/confine"
 )
@@ -16,16 +19,21 @@ type Setting struct {
 	Origin string
 }
 
-// Request is what to resolve.
+// Request is what to resolve. From weakest to strongest, the layers are
+// Defaults, project mode, presets, files and Given.
 type Request struct {
-	// Defaults holds the values that every setting overrides or adds to.
 	Defaults confine.Command
 	// Given holds the flags, in order.
 	Given []Setting
 	// Project turns project mode on if nothing names a root.
 	Project bool
-	// Refused lists keys that a policy file may not hold.
+	// ProjectRoot is the root in project mode. The default is the working folder.
+	ProjectRoot string
+	// Refused lists the keys that the caller cannot honour. A file may still
+	// hold JSON and Report, which are no part of a policy.
 	Refused []Key
+	// Dry makes no cache folder.
+	Dry bool
 }
 
 // Resolved is the outcome of a [Request].
@@ -34,15 +42,134 @@ type Resolved struct {
 	JSON    bool
 	Report  string
 	Overlay string
+	// HomeFiles holds the toolchains' configuration for the scratch folder.
+	HomeFiles map[string]string
+	// Applied holds every setting, weakest first.
+	Applied []Setting
+	// Unmade lists the write grants that a dry request left to be made.
+	Unmade []string
+	// Warnings says what works less well than was asked for.
+	Warnings []string
 }
 
-// Resolve applies the request.
+// Resolve applies the request. JSON and Report are set even with an error, so
+// that the error can be delivered where the result was expected.
 func Resolve(req Request) (Resolved, error) {
-	r := Resolved{Command: req.Defaults}
-	for _, s := range req.Given {
-		if err := r.set(s.Key, s.Value); err != nil {
-			return r, fmt.Errorf("%s: %w", s.Origin, err)
+	named, fileErr := req.withFiles()
+	plain := Resolved{Command: req.Defaults}
+	if err := firstError(fileErr, plain.apply(named)); err != nil {
+		return plain, err
+	}
+	project := req.Project && plain.Command.Root == ""
+	presets := plain.Values(Preset)
+	if !project && len(presets) == 0 {
+		return plain, nil
+	}
+
+	full := Resolved{Command: req.Defaults}
+	site := siteOf(plain.Command)
+	if project {
+		if err := full.enterProject(req.ProjectRoot, &site); err != nil {
+			return plain, err
 		}
 	}
-	return r, nil
+	for _, name := range presets {
+		if err := full.addPreset(name, site, req.Dry); err != nil {
+			return plain, err
+		}
+	}
+	err := full.apply(named)
+	if !full.Command.Policy.Scratch {
+		full.HomeFiles = nil
+	}
+	return full, err
+}
+
+// Values lists the distinct values that were given for key, in lower case.
+func (r *Resolved) Values(key Key) []string {
+	var values []string
+	for _, s := range r.Applied {
+		if s.Key == key {
+			values = add(values, strings.ToLower(strings.TrimSpace(s.Value)))
+		}
+	}
+	return values
+}
+
+// apply stores every good setting, and returns the error of the first bad one.
+func (r *Resolved) apply(list []Setting) error {
+	var first error
+	for _, s := range list {
+		value, err := checkValue(s)
+		if err == nil {
+			s.Value = value
+			err = r.set(s.Key, value)
+		}
+		if err != nil {
+			first = firstError(first, fmt.Errorf("%s: %w", s.label(), err))
+			continue
+		}
+		r.Applied = append(r.Applied, s)
+	}
+	return first
+}
+
+// label names the setting in an error.
+func (s Setting) label() string {
+	if s.Origin == "--"+string(s.Key) {
+		return s.Origin
+	}
+	return s.Origin + ": " + string(s.Key)
+}
+
+// checkValue refuses what no key accepts, and expands a leading ~.
+func checkValue(s Setting) (string, error) {
+	spec, _ := Lookup(s.Key) // An unknown key is refused where it is read.
+	switch {
+	case s.Value == "":
+		return "", errors.New("the value is empty")
+	case strings.ContainsRune(s.Value, 0):
+		return "", errors.New("the value holds a NUL byte")
+	case spec.IsPath() || s.Key == Tolerate:
+		return expandHome(s.Value)
+	}
+	return s.Value, nil
+}
+
+// withFiles returns the settings of every named file, and then the flags.
+func (req Request) withFiles() ([]Setting, error) {
+	var loaded []string
+	var expand func(list []Setting) ([]Setting, error)
+	expand = func(list []Setting) (all []Setting, first error) {
+		var own []Setting
+		for _, s := range list {
+			if slices.Contains(req.Refused, s.Key) {
+				if s.Key != JSON && s.Key != Report {
+					first = firstError(first, fmt.Errorf(`%s: only "confine run" takes this key`, s.label()))
+				}
+				continue
+			}
+			if s.Key != Policy {
+				own = append(own, s)
+				continue
+			}
+			file, err := loadFile(s, &loaded)
+			included, innerErr := expand(file.settings)
+			all, first = append(all, included...), firstError(first, err, innerErr)
+			if file.path != "" {
+				own = append(own, Setting{Policy, file.path, s.Origin})
+			}
+		}
+		return append(all, own...), first
+	}
+	return expand(req.Given)
+}
+
+func firstError(errs ...error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

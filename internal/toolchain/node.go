@@ -1,0 +1,97 @@
+package toolchain
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/hex"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+func (s Site) node() Kit {
+	volta := s.existing(cmp.Or(os.Getenv("VOLTA_HOME"), s.home(".volta")))
+	bin := s.program("node", s.nvmDefault(), join(volta, "bin"))
+	saved := assignments(readConfig(s.home(".npmrc")))
+	for _, name := range []string{"registry", "cache"} {
+		saved[name] = cmp.Or(os.Getenv("npm_config_"+name), os.Getenv("NPM_CONFIG_"+strings.ToUpper(name)), saved[name])
+	}
+	content := s.existing(join(cmp.Or(saved["cache"], s.home(".npm")), "_cacache/content-v2"))
+
+	// Each of these three would call the registry on a run that needs no network.
+	config := "update-notifier=false\naudit=false\nfund=false\n"
+	for _, key := range slices.Sorted(maps.Keys(saved)) {
+		scoped := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")
+		if address := publicURL(saved[key]); address != "" && (key == "registry" || scoped) {
+			config += key + "=" + address + "\n"
+		}
+	}
+	return Kit{
+		Values: map[string]string{
+			"install":  s.install(bin, "node"),
+			"volta":    volta,
+			"corepack": s.existing(cmp.Or(os.Getenv("COREPACK_HOME"), s.home(".cache/node/corepack"))),
+			"npmcache": content,
+		},
+		Bin:       []string{bin},
+		HomeFiles: map[string]string{".npmrc": config},
+		Seed:      func(cache *os.Root) { s.linkLockedPackages(cache, content) },
+	}
+}
+
+// nvmDefault returns the programs of the newest Node that matches nvm's
+// default, or of the newest of all if the default is not a version.
+func (s Site) nvmDefault() string {
+	nvm := cmp.Or(os.Getenv("NVM_DIR"), s.home(".nvm"))
+	versions := entries(join(nvm, "versions/node"))
+	if len(versions) == 0 {
+		return ""
+	}
+	slices.SortFunc(versions, func(a, b string) int { return slices.Compare(versionNumbers(b), versionNumbers(a)) })
+	wanted := "v" + strings.TrimPrefix(strings.TrimSpace(readConfig(join(nvm, "alias/default"))), "v")
+	i := slices.IndexFunc(versions, func(v string) bool { return strings.HasPrefix(v+".", wanted+".") })
+	return join(nvm, "versions/node/"+versions[max(i, 0)]+"/bin")
+}
+
+func versionNumbers(version string) []int {
+	var numbers []int
+	for part := range strings.SplitSeq(strings.TrimPrefix(version, "v"), ".") {
+		n, _ := strconv.Atoi(part) // What is not a number sorts as zero.
+		numbers = append(numbers, n)
+	}
+	return numbers
+}
+
+const maxLockFile = 64 << 20
+
+// linkLockedPackages links the archives that the project's lock file names.
+// npm stores and finds an archive by its digest, and checks it on each read.
+func (s Site) linkLockedPackages(cache *os.Root, content string) {
+	root, err := os.OpenRoot(s.Root)
+	if err != nil {
+		return
+	}
+	defer root.Close()
+	for _, name := range []string{"package-lock.json", "npm-shrinkwrap.json"} {
+		lock, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+		if err != nil {
+			continue
+		}
+		pieces := strings.SplitN(readRegular(lock, maxLockFile), "sha512-", maxLinks)
+		for _, piece := range pieces[1:] {
+			digest, err := base64.StdEncoding.DecodeString(piece[:min(len(piece), base64.StdEncoding.EncodedLen(64))])
+			if err != nil || len(digest) != 64 {
+				continue
+			}
+			sum := hex.EncodeToString(digest)
+			stored := "sha512/" + sum[:2] + "/" + sum[2:4] + "/" + sum[4:]
+			if _, err := os.Lstat(join(content, stored)); err == nil {
+				link(cache, filepath.Join("npm/_cacache/content-v2", stored), join(content, stored))
+			}
+		}
+	}
+}
