@@ -245,9 +245,10 @@ func TestANameThatLeadsToThisHost(t *testing.T) {
 	}
 	before := s.accepted.Load()
 	r := startRun(t, grant(t, "localhost:8080"))
-	if r.reaches("localhost", 8080) || s.accepted.Load() != before || len(r.seen) != 1 {
-		t.Errorf("the name localhost opens the host's loopback, or is not reported: %q", r.seen)
+	if r.reaches("localhost", 8080) || s.accepted.Load() != before {
+		t.Error("the name localhost opens the host's loopback")
 	}
+	r.want(t, "connect localhost:8080 | --allow-port 8080")
 }
 
 func TestAllowPortAndPublish(t *testing.T) {

@@ -1,0 +1,7 @@
+package gateway
+
+// The tests that import confine cannot be in this package, which confine imports.
+var (
+	NeedWorld    = needWorld
+	CountQueries = countQueries
+)
