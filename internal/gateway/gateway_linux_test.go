@@ -542,6 +542,9 @@ func TestNothingIsLeft(t *testing.T) {
 	for data := make([]byte, 1<<20); err == nil; {
 		_, err = c.Write(data)
 	}
+	brief := must(r.dial("allowed.test", 8080))
+	fmt.Fprint(brief, "this leaves an idle pipe")
+	brief.Close()
 	if _, err := Start(grants, foothold(t, newNamespace(t)), r.add); err == nil || !strings.Contains(err.Error(), "publish port 7000") {
 		t.Errorf("a port was published twice: %v", err)
 	}
