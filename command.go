@@ -52,6 +52,9 @@ type Policy struct {
 	ReadScope ReadScope
 	// Scratch points HOME and TMPDIR at a throwaway folder outside the root.
 	Scratch bool
+	// HomeFiles holds files to create in the scratch HOME before the command
+	// starts, by slash-separated relative name. It is ignored without Scratch.
+	HomeFiles map[string]string
 	// PrivateTmp gives the run an empty /tmp of bounded size.
 	PrivateTmp bool
 	// GitWorktree lets git commit when the root is a linked worktree, by
