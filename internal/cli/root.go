@@ -14,7 +14,9 @@ import (
 
 func commands() []*cobra.Command {
 	return []*cobra.Command{
-		// One line for each command, in the order that help lists them.
+		newRunCommand(),
+		newExplainCommand(),
+		newSuggestCommand(),
 	}
 }
 

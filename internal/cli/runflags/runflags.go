@@ -65,6 +65,13 @@ func (f *Flags) Resolve() (settings.Resolved, error) {
 	return settings.Resolve(f.request)
 }
 
+// Preview is [Flags.Resolve] without making any cache folder.
+func (f *Flags) Preview() (settings.Resolved, error) {
+	request := f.request
+	request.Dry = true
+	return settings.Resolve(request)
+}
+
 // value records each use of one flag.
 type value struct {
 	flags *Flags

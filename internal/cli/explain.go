@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/settings"
+)
+
+func newExplainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain [run's flags]",
+		Short: "Show the effective policy and where each rule came from",
+		Long: `Show what "confine run" with the same flags would enforce, and where each rule
+came from. No command runs. The exit status is 125 if the run would be refused.`,
+		Example: `  confine explain --preset node --policy ci.toml
+  confine explain --root ./work --json`,
+	}
+	flags := addRunFlags(cmd)
+	cmd.Flags().Lookup(string(settings.JSON)).Usage = "print the explanation as JSON"
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		request, err := flags.Preview()
+		told := explanation{Version: 1, Rules: []explainedRule{}, Unsupported: []confine.Feature{}, Warnings: []string{}}
+		if err != nil {
+			told.Backend, told.Reason = confine.BackendDisabled, invalid(err).Reason
+		} else {
+			told.fill(cmd.Context(), request)
+		}
+		if request.JSON {
+			err = json.NewEncoder(cmd.OutOrStdout()).Encode(told)
+		} else {
+			err = told.print(cmd.OutOrStdout(), cmd.ErrOrStderr())
+		}
+		if err == nil && told.Reason != nil {
+			return exitRefused
+		}
+		return err
+	}
+	return cmd
+}
+
+// explanation is what explain prints.
+type explanation struct {
+	Version     int               `json:"version"`
+	Backend     confine.Backend   `json:"backend"`
+	Rules       []explainedRule   `json:"rules"`
+	Unsupported []confine.Feature `json:"unsupported"`
+	Warnings    []string          `json:"warnings"`
+	Reason      *confine.Reason   `json:"reason"`
+}
+
+// explainedRule is one effective value of one of run's flags.
+type explainedRule struct {
+	Key    settings.Key `json:"key"`
+	Value  string       `json:"value"`
+	Origin string       `json:"origin"`
+	// Why is the reason for a built-in rule.
+	Why string `json:"why"`
+}
+
+const (
+	originDefault = "default"
+	originBuiltIn = "built in"
+)
+
+func (e *explanation) fill(ctx context.Context, request settings.Resolved) {
+	cmd := request.Command
+	cmd.Policy.Write = slices.DeleteFunc(slices.Clone(cmd.Policy.Write), func(path string) bool { return slices.Contains(request.Unmade, path) })
+	core := confine.Explain(ctx, cmd)
+	e.Backend, e.Reason = core.Backend, core.Reason
+	e.Unsupported = append(e.Unsupported, core.Unsupported...)
+	e.Warnings = append(e.Warnings, request.Warnings...)
+
+	// origin names the strongest setting of key whose value matches.
+	origin := func(key settings.Key, matches func(string) bool) string {
+		for _, s := range slices.Backward(request.Applied) {
+			if s.Key == key && matches(s.Value) {
+				return s.Origin
+			}
+		}
+		return originDefault
+	}
+	add := func(key settings.Key, value, origin, why string) {
+		e.Rules = append(e.Rules, explainedRule{key, value, origin, why})
+	}
+	for _, rule := range core.Rules {
+		key, from := settings.Key(rule.Kind), originBuiltIn
+		if rule.Given != "" {
+			given := func(value string) bool { return value == rule.Given }
+			if from = origin(key, given); from == originDefault {
+				from = origin(settings.Policy, given)
+			}
+		}
+		add(key, rule.Path, from, rule.Why)
+	}
+	for _, path := range request.Unmade {
+		add(settings.Write, path, origin(settings.Write, func(value string) bool { return value == path }), "made by the first run")
+	}
+	for _, pair := range core.Env {
+		name, _, _ := strings.Cut(pair, "=")
+		add(settings.Env, pair, origin(settings.Env, func(value string) bool { return value == name || value == pair }), "")
+	}
+	for _, spec := range settings.Specs {
+		for _, value := range otherValues(request, core.Limits, spec.Key) {
+			add(spec.Key, value, origin(spec.Key, func(given string) bool { return spec.Arity != settings.List || given == value }), "")
+		}
+	}
+	order := func(key settings.Key) int {
+		return slices.IndexFunc(settings.Specs, func(spec settings.Spec) bool { return spec.Key == key })
+	}
+	slices.SortStableFunc(e.Rules, func(a, b explainedRule) int { return order(a.Key) - order(b.Key) })
+}
+
+// otherValues returns the effective values of a key that is neither a rule on a path nor a variable.
+func otherValues(request settings.Resolved, limits confine.Limits, key settings.Key) []string {
+	policy := request.Command.Policy
+	one := func(value string) []string {
+		if value == "" {
+			return nil
+		}
+		return []string{value}
+	}
+	switch key {
+	case settings.Dir:
+		return one(request.Command.Dir)
+	case settings.Overlay:
+		return one(request.Overlay)
+	case settings.Backend:
+		return one(string(request.Command.Backend))
+	case settings.Scratch:
+		return one(strconv.FormatBool(policy.Scratch))
+	case settings.PrivateTmp:
+		return one(strconv.FormatBool(policy.PrivateTmp))
+	case settings.AllowNetwork:
+		return one(strconv.FormatBool(policy.AllowNetwork))
+	case settings.Strict:
+		return one(strconv.FormatBool(policy.Strict))
+	case settings.ReadScope:
+		return one(string(cmp.Or(policy.ReadScope, confine.ReadHost)))
+	case settings.Observe:
+		return one(string(cmp.Or(policy.Observe, confine.ObserveAll)))
+	case settings.Tolerate:
+		return policy.Tolerate
+	case settings.AllowHost:
+		return policy.AllowHosts
+	case settings.AllowPort, settings.Publish, settings.Preset:
+		return request.Values(key)
+	}
+	return one(settings.Limit(limits, key))
+}
+
+func (e *explanation) print(out, diagnostics io.Writer) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	if len(e.Rules) > 0 {
+		fmt.Fprintf(table, "Backend: %s\n\nRULE\tFROM\tVALUE\n", e.Backend)
+	}
+	for _, rule := range e.Rules {
+		value := rule.Value
+		if rule.Why != "" {
+			value += "  (" + rule.Why + ")"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", rule.Key, display.Escape(rule.Origin), display.Escape(value))
+	}
+	err := table.Flush()
+	display.Result(diagnostics, confine.Result{Status: confine.StatusError, Unsupported: e.Unsupported, Warnings: e.Warnings, Reason: e.Reason})
+	return err
+}

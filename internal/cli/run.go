@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/cli/runflags"
+	"github.com/confine/confine/internal/cli/terminal"
+	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/settings"
+)
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] [--] COMMAND [ARG...]",
+		Short: "Run a command confined",
+		Long: `Run a command that can write only in its root, has no network and cannot read
+your credentials.
+
+Without --root it is project mode: the root is the current folder, HOME and
+TMPDIR are a throwaway folder, your toolchains are found read-only, and there is
+no time or file-size limit.
+
+The exit status is 0 only if the command succeeded and nothing was refused.
+Otherwise it is the command's own, or 128 plus a signal's number, or:
+  123  something was refused, and the command exited 0
+  124  the time limit ended the run
+  125  bad usage, no backend, or a failed set-up
+  126  the program cannot be run
+  127  there is no such program`,
+		Example: `  confine run -- go test ./...
+  confine run --preset node --allow-host registry.npmjs.org -- npm ci
+  confine run --root ./work --timeout 5s --max-memory 256M --json -- ./submission`,
+	}
+	flags := addRunFlags(cmd)
+	// Cobra would print a parse error itself, where --json promises a result.
+	cmd.DisableFlagParsing = true
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := cmd.Flags().Parse(args); err != nil {
+			return deliver(invalid(usageError(cmd, err)), wantsJSON(args), nil)
+		}
+		if cmd.Flags().Changed("help") {
+			return cmd.Help()
+		}
+		return run(cmd.Context(), flags, cmd.Flags().Args())
+	}
+	return cmd
+}
+
+// addRunFlags gives cmd the flags of run, which end at the first other argument.
+func addRunFlags(cmd *cobra.Command) *runflags.Flags {
+	cmd.DisableFlagsInUseLine = true
+	cmd.Flags().SetInterspersed(false)
+	return runflags.Register(cmd.Flags(), runflags.Options{Root: true, Project: true, Output: true})
+}
+
+// wantsJSON looks for --json in arguments that could not be parsed.
+func wantsJSON(args []string) bool {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	return slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
+}
+
+func run(ctx context.Context, flags *runflags.Flags, args []string) error {
+	request, err := flags.Resolve()
+	var report *reportFile
+	if request.Report != "" {
+		var reportErr error
+		if report, reportErr = prepareReport(request.Report, request.Command.Root); err == nil {
+			err = reportErr
+		}
+	}
+	if err != nil {
+		return deliver(invalid(err), request.JSON, report)
+	}
+	request.Command.Args = args
+	result := execute(ctx, request)
+	result.Warnings = append(request.Warnings, result.Warnings...)
+	return deliver(result, request.JSON, report)
+}
+
+// execute connects the command to this process's streams, signals and terminal, and runs it.
+func execute(ctx context.Context, request settings.Resolved) confine.Result {
+	cmd := request.Command
+	cmd.Stdin = os.Stdin
+	if !request.JSON {
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	}
+	signals := make(chan os.Signal, 16)
+	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
+		if !signal.Ignored(sig) { // as under nohup
+			signal.Notify(signals, sig)
+		}
+	}
+	cmd.Signals = signals
+	// A reader that goes away must not kill confine before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	session, err := terminal.Attach(&cmd, signals)
+	if err != nil {
+		return failure(confine.ReasonSetup, err)
+	}
+	if session != nil {
+		defer session.Close()
+		ctx = runopt.With(ctx, session.Options())
+	}
+	if request.Overlay != "" {
+		return invalid(fmt.Errorf("--overlay: this build cannot collect changes in %q", request.Overlay))
+	}
+	return confine.Run(ctx, cmd)
+}
+
+func invalid(err error) confine.Result { return failure(confine.ReasonInvalid, err) }
+
+// failure is the result of a request that never reached a backend.
+func failure(code confine.ReasonCode, err error) confine.Result {
+	return confine.Result{
+		Status:       confine.StatusError,
+		Backend:      confine.BackendDisabled,
+		Reason:       &confine.Reason{Code: code, Message: err.Error()},
+		Stderr:       []byte(err.Error()),
+		DenialSource: confine.SourceStderr,
+		Usage:        confine.Usage{MemoryMethod: confine.MemoryNone},
+	}
+}
+
+// deliver prints the result, writes the report if there is one, and returns the exit status.
+func deliver(result confine.Result, asJSON bool, report *reportFile) error {
+	if !asJSON {
+		display.Result(os.Stderr, result)
+	}
+	if asJSON || report != nil {
+		data, err := json.Marshal(result)
+		if err != nil {
+			return err
+		}
+		data = append(data, '\n')
+		var printErr error
+		if asJSON {
+			_, printErr = os.Stdout.Write(data)
+		}
+		if report != nil {
+			if err := report.write(data); err != nil {
+				return err
+			}
+		}
+		if printErr != nil {
+			return fmt.Errorf("print the result: %w", printErr)
+		}
+	}
+	if status := statusOf(result); status != 0 {
+		return status
+	}
+	return nil
+}
+
+func statusOf(result confine.Result) exitStatus {
+	switch {
+	case result.Status == confine.StatusOK:
+		return 0
+	case result.Reason != nil && result.Reason.Code == confine.ReasonNotFound:
+		return exitNotFound
+	case result.Reason != nil && result.Reason.Code == confine.ReasonNotExecutable:
+		return exitNotExecutable
+	case result.Status == confine.StatusDisabled || result.Status == confine.StatusError:
+		return exitRefused
+	case result.Status == confine.StatusTimeout:
+		return exitTimeout
+	case result.ExitCode != nil && *result.ExitCode != 0:
+		return exitStatus(*result.ExitCode)
+	case result.Signal != nil && signalNumber(*result.Signal) != 0:
+		return exitStatus(128 + signalNumber(*result.Signal))
+	case result.Status == confine.StatusBlocked:
+		return exitBlocked
+	}
+	return exitRefused
+}
