@@ -84,10 +84,14 @@ func (r *Resolved) addKit(name string, kit toolchain.Kit, cache, origin string) 
 	}
 	policy := &r.Command.Policy
 	files := map[string]string{}
-	maps.Copy(files, r.HomeFiles)
-	maps.Copy(files, kit.HomeFiles)
-	maps.DeleteFunc(files, func(_, content string) bool { return content == "" })
-	r.HomeFiles = files
+	maps.Copy(files, policy.HomeFiles)
+	for name, content := range kit.HomeFiles {
+		// The caller's own files stay, and a preset's replace project mode's.
+		if _, own := r.ownFiles[name]; !own && content != "" {
+			files[name] = content
+		}
+	}
+	policy.HomeFiles = files
 	policy.GitWorktree = policy.GitWorktree || toolchain.Name(name) == toolchain.Git
 	return r.apply(list)
 }

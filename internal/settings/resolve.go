@@ -42,14 +42,14 @@ type Resolved struct {
 	JSON    bool
 	Report  string
 	Overlay string
-	// HomeFiles holds the toolchains' configuration for the scratch folder.
-	HomeFiles map[string]string
 	// Applied holds every setting, weakest first.
 	Applied []Setting
 	// Unmade lists the write grants that a dry request left to be made.
 	Unmade []string
 	// Warnings says what works less well than was asked for.
 	Warnings []string
+
+	ownFiles map[string]string // the HomeFiles of the defaults
 }
 
 // Resolve applies the request. JSON and Report are set even with an error, so
@@ -66,7 +66,7 @@ func Resolve(req Request) (Resolved, error) {
 		return plain, nil
 	}
 
-	full := Resolved{Command: req.Defaults}
+	full := Resolved{Command: req.Defaults, ownFiles: req.Defaults.Policy.HomeFiles}
 	site := siteOf(plain.Command)
 	if project {
 		if err := full.enterProject(req.ProjectRoot, &site); err != nil {
@@ -80,7 +80,7 @@ func Resolve(req Request) (Resolved, error) {
 	}
 	err := full.apply(named)
 	if !full.Command.Policy.Scratch {
-		full.HomeFiles = nil
+		full.Command.Policy.HomeFiles = full.ownFiles
 	}
 	return full, err
 }
