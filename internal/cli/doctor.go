@@ -1,0 +1,187 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/conformance"
+	"github.com/confine/confine/internal/doctor"
+)
+
+const (
+	checkupVersion = 1
+	// exitUnwell is for a host on which no backend works, or a case did not hold.
+	exitUnwell exitStatus = 1
+)
+
+// A checkup is what doctor prints.
+type checkup struct {
+	Version int `json:"version"`
+	// Backend is the first of Backends that works, or disabled.
+	Backend      confine.Backend     `json:"backend"`
+	Backends     []backendCheckup    `json:"backends"`
+	Host         doctor.Facts        `json:"host"`
+	Verification *conformance.Report `json:"verification,omitempty"`
+}
+
+type backendCheckup struct {
+	confine.Support
+	Findings []doctor.Finding `json:"findings"`
+}
+
+type doctorOptions struct {
+	json, verify bool
+	backend      string
+}
+
+func backendNames() []string {
+	return []string{string(confine.BackendNamespace), string(confine.BackendLandlock), string(confine.BackendUserspace), string(confine.BackendDisabled)}
+}
+
+func newDoctorCommand() *cobra.Command {
+	var opts doctorOptions
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Say which backends work on this host, and why not",
+		Long: `doctor runs a command through each backend. For one that does not work it names
+the cause and the narrowest remedy. It exits with 0 if a backend works.
+
+With --verify it also tries to break each guarantee, aiming only at files,
+sockets and processes of its own, and exits with 0 only if every one held.`,
+		Example: `  confine doctor
+  confine doctor --verify
+  confine doctor --verify --backend landlock --json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if opts.backend != "" && !slices.Contains(backendNames(), opts.backend) {
+				return fmt.Errorf("unknown backend %q (there are %s)", opts.backend, strings.Join(backendNames(), ", "))
+			}
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			return runDoctor(ctx, cmd.OutOrStdout(), opts)
+		},
+	}
+	cmd.Flags().BoolVar(&opts.json, "json", false, "print one JSON object")
+	cmd.Flags().BoolVar(&opts.verify, "verify", false, "run the conformance cases on this host")
+	cmd.Flags().StringVar(&opts.backend, "backend", "", "look only at the backend `NAME`")
+	// It fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions(backendNames(), cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func runDoctor(ctx context.Context, out io.Writer, opts doctorOptions) error {
+	text := out
+	if opts.json {
+		text = io.Discard
+	}
+	result := examine(ctx, confine.Backend(opts.backend))
+	printCheckup(text, result)
+	well := result.Backend != confine.BackendDisabled
+	if opts.verify {
+		setup := conformance.Setup{Backend: result.Backend, Progress: func(outcome conformance.Outcome) { printOutcome(text, outcome) }}
+		if opts.backend != "" {
+			setup.Backend = confine.Backend(opts.backend)
+		}
+		fmt.Fprintln(text)
+		report := conformance.Verify(ctx, setup)
+		printVerdict(text, report)
+		result.Verification, well = &report, well && report.Passed()
+	}
+	if opts.json {
+		if err := json.NewEncoder(out).Encode(result); err != nil {
+			return err
+		}
+	}
+	if !well {
+		return exitUnwell
+	}
+	return nil
+}
+
+func examine(ctx context.Context, only confine.Backend) checkup {
+	result := checkup{Version: checkupVersion, Backend: confine.BackendDisabled, Backends: []backendCheckup{}, Host: doctor.Gather()}
+	for _, probe := range confine.Probe(ctx) {
+		if probe.Backend == confine.BackendDisabled || only != "" && probe.Backend != only {
+			continue
+		}
+		if probe.Available && result.Backend == confine.BackendDisabled {
+			result.Backend = probe.Backend
+		}
+		probe.Unsupported = append([]confine.Feature{}, probe.Unsupported...) // A list in JSON, never null.
+		result.Backends = append(result.Backends, backendCheckup{probe, doctor.Diagnose(result.Host, probe)})
+	}
+	return result
+}
+
+func printCheckup(w io.Writer, result checkup) {
+	host := strings.TrimSpace(result.Host.OS + " " + result.Host.Kernel)
+	if abi := result.Host.LandlockABI; abi > 0 {
+		host += fmt.Sprint(", Landlock ABI ", abi)
+	}
+	fmt.Fprintf(w, "host: %s, uid %d\n", display.Escape(host), result.Host.UID)
+	for _, backend := range result.Backends {
+		if backend.Available {
+			fmt.Fprintf(w, "%s: works\n", backend.Backend)
+		} else {
+			fmt.Fprintf(w, "%s: does not work: %s\n", backend.Backend, display.Escape(backend.Reason.Message))
+		}
+		for _, feature := range backend.Unsupported {
+			fmt.Fprintf(w, "  not enforceable here: %s\n", feature)
+		}
+		for _, finding := range backend.Findings {
+			fmt.Fprintf(w, "  cause:  %s\n  remedy: %s\n", display.Escape(finding.Message), display.Escape(finding.Remedy))
+			if finding.Profile != "" {
+				fmt.Fprintf(w, "\n%s\n", finding.Profile)
+			}
+		}
+	}
+	if result.Backend == confine.BackendDisabled {
+		fmt.Fprintln(w, "backend: disabled, which runs nothing")
+	} else {
+		fmt.Fprintln(w, "backend:", result.Backend)
+	}
+}
+
+func printOutcome(w io.Writer, outcome conformance.Outcome) {
+	label, detail := "RAN", display.Escape(outcome.Detail)
+	switch outcome.Verdict {
+	case conformance.Skipped:
+		label = "SKIPPED"
+	case conformance.Failed:
+		label = "FAILED"
+	case conformance.Refused:
+		detail = "stricter, refused by name: " + detail
+	case conformance.Declared:
+		detail = "declared unsupported: " + detail
+	}
+	if detail != "" {
+		detail = " (" + detail + ")"
+	}
+	fmt.Fprintf(w, "%-7s %s%s\n", label, outcome.Name, detail)
+}
+
+func printVerdict(w io.Writer, report conformance.Report) {
+	verdict := "verified"
+	switch untried := report.Untried(); {
+	case report.Unavailable != "":
+		verdict = "SKIPPED, NOT PASSED: " + display.Escape(report.Unavailable)
+	case report.Count(conformance.Failed) > 0:
+		verdict = "NOT VERIFIED: a case did not hold"
+	case len(untried) > 0:
+		verdict = fmt.Sprint("NOT VERIFIED: no case ran for ", untried)
+	}
+	fmt.Fprintf(w, "\n%d held, %d refused by name, %d declared unsupported, %d skipped, %d failed\n%s: %s\n",
+		report.Count(conformance.Held), report.Count(conformance.Refused), report.Count(conformance.Declared),
+		report.Count(conformance.Skipped), report.Count(conformance.Failed), report.Backend, verdict)
+}

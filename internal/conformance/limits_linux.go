@@ -1,0 +1,33 @@
+package conformance
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine"
+)
+
+func systemLimitChecks() []check {
+	return []check{{name: "limits/memory-in-a-file", slow: true, run: tryMemoryFile, act: fillMemoryFile}}
+}
+
+// tryMemoryFile uses memory that no process has mapped.
+func tryMemoryFile(t *trial) {
+	cmd := t.attempt("8")
+	cmd.Limits.MaxMemory = 64 * mebibyte
+	res := t.run(cmd)
+	t.unlessDeclared(res, confine.FeatureMaxMemory)
+	t.worked(res)
+	cmd.Args = t.attempt("128").Args
+	t.endedForMemory(t.run(cmd))
+}
+
+func fillMemoryFile(mebibytes string) error {
+	fd, err := unix.MemfdCreate("verify", 0)
+	if err == nil {
+		err = unix.Fallocate(fd, 0, 0, int64(number(mebibytes))*mebibyte)
+	}
+	time.Sleep(time.Duration(number(mebibytes)) * 40 * time.Millisecond)
+	return err
+}

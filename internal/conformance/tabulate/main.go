@@ -1,0 +1,128 @@
+// Tabulate prints the table of docs/guarantees.md from conformance reports.
+//
+//	go run ./internal/conformance/tabulate REPORT.json...
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/conformance"
+)
+
+func main() {
+	reports, err := load(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "tabulate:", err)
+		os.Exit(1)
+	}
+	fmt.Print(table(reports))
+}
+
+func load(paths []string) ([]conformance.Report, error) {
+	if len(paths) == 0 {
+		return nil, errors.New("name at least one report")
+	}
+	reports := make([]conformance.Report, len(paths))
+	for i, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal(text, &reports[i]); err != nil {
+			return nil, fmt.Errorf("read %q: %w", path, err)
+		}
+		if version := reports[i].Version; version != conformance.ReportVersion || reports[i].System == "" {
+			return nil, fmt.Errorf("read %q: it is not a conformance report of version %d", path, conformance.ReportVersion)
+		}
+		if reports[i].Count(conformance.Failed) > 0 {
+			return nil, fmt.Errorf("%q has failed cases, and the table has no cell for that", path)
+		}
+	}
+	return reports, nil
+}
+
+// A row is one backend on one kind of host.
+type row struct {
+	backend          confine.Backend
+	kernel, handicap string
+}
+
+func table(reports []conformance.Report) string {
+	rows := map[row][]conformance.Report{}
+	for _, report := range reports {
+		key := row{report.Backend, series(report.System), report.Handicap}
+		rows[key] = append(rows[key], report)
+	}
+	if !slices.ContainsFunc(reports, func(r conformance.Report) bool { return r.Backend == confine.BackendUserspace }) {
+		rows[row{backend: confine.BackendUserspace, kernel: "macOS"}] = nil
+	}
+	order := []confine.Backend{confine.BackendNamespace, confine.BackendLandlock, confine.BackendUserspace}
+	topics := append(conformance.Guarantees(), "limits", "denials")
+
+	var text strings.Builder
+	line := func(cells ...string) { fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | ")) }
+	heads := []string{"Backend", "Kernel", "Held to", "Run as"}
+	for _, topic := range topics {
+		heads = append(heads, string(topic))
+	}
+	line(heads...)
+	line(slices.Repeat([]string{"---"}, len(heads))...)
+	for _, key := range slices.SortedFunc(maps.Keys(rows), func(a, b row) int {
+		return cmp.Or(slices.Index(order, a.backend)-slices.Index(order, b.backend), cmp.Compare(a.kernel, b.kernel), cmp.Compare(a.handicap, b.handicap))
+	}) {
+		cells := []string{"`" + string(key.backend) + "`", key.kernel, key.handicap, users(rows[key])}
+		for _, topic := range topics {
+			cells = append(cells, cell(rows[key], topic))
+		}
+		line(cells...)
+	}
+	return text.String()
+}
+
+// series shortens "Linux 6.1.0-59-cloud-amd64" to "Linux 6.1".
+func series(system string) string {
+	parts := strings.SplitN(system, ".", 3)
+	return strings.Join(parts[:min(2, len(parts))], ".")
+}
+
+func users(reports []conformance.Report) string {
+	names := map[string]bool{}
+	for _, report := range reports {
+		if report.UID == 0 {
+			names["root"] = true
+		} else {
+			names["user"] = true
+		}
+	}
+	return strings.Join(slices.Sorted(maps.Keys(names)), ", ")
+}
+
+func cell(reports []conformance.Report, topic conformance.Topic) string {
+	ran, declared := map[string]bool{}, map[string]bool{}
+	for _, report := range reports {
+		for _, outcome := range report.Cases {
+			switch {
+			case outcome.Topic() != topic || outcome.Verdict == conformance.Skipped:
+			case outcome.Verdict == conformance.Declared:
+				declared["`"+outcome.Detail+"`"] = true
+			default:
+				ran[outcome.Name] = true
+			}
+		}
+	}
+	switch {
+	case len(declared) > 0:
+		return "declared unsupported: " + strings.Join(slices.Sorted(maps.Keys(declared)), ", ")
+	case len(ran) > 0:
+		return fmt.Sprintf("verified (%d)", len(ran))
+	}
+	return "not run"
+}

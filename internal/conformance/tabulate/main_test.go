@@ -1,0 +1,45 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/confine/confine/internal/conformance"
+)
+
+func TestOnlyWhatRanIsCalledVerified(t *testing.T) {
+	report := conformance.Report{Backend: "landlock", System: "Linux 6.1.0-59", Cases: []conformance.Outcome{
+		{Name: "writes/a", Verdict: conformance.Held},
+		{Name: "writes/b", Verdict: conformance.Skipped},
+		{Name: "network/a", Verdict: conformance.Skipped},
+		{Name: "lifetime/a", Verdict: conformance.Held},
+		{Name: "lifetime/b", Verdict: conformance.Declared, Detail: "treeKill"},
+	}}
+	got := table([]conformance.Report{report})
+	for _, want := range []string{
+		"| `landlock` | Linux 6.1 |  | root | verified (1) | not run | not run | not run | not run | declared unsupported: `treeKill` |",
+		"| `userspace` | macOS |  |  | not run |",
+	} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got\n%swant a row that starts\n%s", got, want)
+		}
+	}
+}
+
+func TestLoad(t *testing.T) {
+	for text, good := range map[string]bool{
+		`{"version":1,"system":"Linux","cases":[{"verdict":"held"}]}`:   true,
+		`{"version":1,"system":"Linux","cases":[{"verdict":"failed"}]}`: false,
+		`{"version":2,"system":"Linux"}`:                                false,
+	} {
+		path := filepath.Join(t.TempDir(), "report.json")
+		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := load([]string{path}); (err == nil) != good {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
