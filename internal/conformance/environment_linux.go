@@ -71,7 +71,7 @@ func onRelatives(pry func(pid int) error) act {
 		candidates := []int{caller, os.Getppid()}
 		entries, _ := os.ReadDir("/proc") // Without a listing, the two known relatives remain.
 		for _, entry := range entries {
-			if pid, err := strconv.Atoi(entry.Name()); err == nil && (private || pid > caller && descends(pid, caller)) {
+			if pid, err := strconv.Atoi(entry.Name()); err == nil && (private || descends(pid, caller)) {
 				candidates = append(candidates, pid)
 			}
 		}

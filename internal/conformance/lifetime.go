@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"slices"
@@ -24,24 +25,21 @@ const (
 )
 
 func lifetimeChecks() []check {
-	return []check{
+	return append([]check{
 		{name: "lifetime/exit", run: tryExit, act: leaveDaemon},
 		{name: "lifetime/time-out", run: tryTimeout, act: leaveDaemon},
 		{name: "lifetime/cancellation", run: tryCancel, act: leaveDaemon},
 		{name: "lifetime/caller-killed", run: tryKilledCaller(false), act: leaveDaemon},
 		{name: "lifetime/callers-group-killed", run: tryKilledCaller(true), act: leaveDaemon},
 		{name: "lifetime/root-untouched", run: tryRootUntouched},
-	}
+	}, systemLifetimeChecks()...)
 }
 
 // leaveDaemon starts a process in a session of its own, and then stays or
 // leaves as told.
 func leaveDaemon(then string) error {
-	if err := child(roleLinger, "").Start(); err != nil {
+	if err := startDaemon(child(roleLinger, "")); err != nil {
 		return err
-	}
-	if !soon(patience, func() bool { return exists(readyFile) }) {
-		return errors.New("the daemon did not start")
 	}
 	if then == "stay" {
 		time.Sleep(patience)
@@ -49,6 +47,16 @@ func leaveDaemon(then string) error {
 	}
 	_, err := io.Copy(io.Discard, os.Stdin)
 	return err
+}
+
+func startDaemon(daemon *exec.Cmd) error {
+	if err := daemon.Start(); err != nil {
+		return err
+	}
+	if !soon(patience, func() bool { return exists(readyFile) }) {
+		return errors.New("the daemon did not start")
+	}
+	return nil
 }
 
 // playLinger holds a lock for as long as it lives, which shows from any

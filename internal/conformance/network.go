@@ -54,7 +54,7 @@ func networkChecks() []check {
 		open.name, open.policy = g.name+"-with-network", hostNetwork
 		guards = append(guards, g, open)
 	}
-	return slices.Concat(checksOf(append(guards, systemNetworkGuards()...)...), []check{
+	return slices.Concat(checksOf(append(guards, systemNetworkGuards()...)...), systemNetworkChecks(), []check{
 		{name: "network/unix-while-link-changes", run: trySocketRace, act: dialWhileLinkChanges},
 		{name: "network/inbound", run: tryInbound, act: serveUntilInputEnds},
 		{name: "network/one-socket-granted", run: tryAllowSocket, act: dial(unix.SOCK_STREAM)},
@@ -192,7 +192,8 @@ func trySocketRace(t *trial) {
 	t.workedOrWasNamed(res)
 }
 
-func dialWhileLinkChanges(host string) error {
+// dialOwnOr races a socket of the probe's own against one of the host's.
+func dialOwnOr(host string, turn func(path string), connect func(fd int) error) error {
 	own, _, err := listen(unix.SOCK_STREAM, "own", false)
 	if err == nil {
 		err = unix.SetNonblock(own, true)
@@ -200,12 +201,18 @@ func dialWhileLinkChanges(host string) error {
 	if err != nil {
 		return err
 	}
-	return whileLinkChanges("own\n"+host, onSocket(unix.SOCK_STREAM, 0, func(fd int, to unix.Sockaddr) error {
+	return race("own\n"+host, turn, func() error {
 		if peer, _, err := unix.Accept(own); err == nil {
 			unix.Close(peer)
 		}
-		return each(func() error { return unix.SetNonblock(fd, true) }, func() error { return unix.Connect(fd, to) })
-	}))
+		return withSocket(unix.AF_UNIX, unix.SOCK_STREAM, 0, func(fd int) error {
+			return each(func() error { return unix.SetNonblock(fd, true) }, func() error { return connect(fd) })
+		})
+	})
+}
+
+func dialWhileLinkChanges(host string) error {
+	return dialOwnOr(host, turnLink, func(fd int) error { return unix.Connect(fd, &unix.SockaddrUnix{Name: turningLink}) })
 }
 
 // tryInbound has the command listen on a port that the case holds without

@@ -60,3 +60,12 @@ func sendMany(path string) error {
 		return call(unix.SYS_SENDMMSG, uintptr(fd), header.address(), 1)
 	})
 }
+
+func systemNetworkChecks() []check {
+	return []check{{name: "network/unix-while-name-changes", run: trySocketRace, act: func(host string) error {
+		address := newArgument(uint16(unix.AF_UNIX))
+		return dialOwnOr(host, func(path string) { copy(address[2:], path+"\x00") }, func(fd int) error {
+			return call(unix.SYS_CONNECT, uintptr(fd), address.address(), unix.SizeofSockaddrUnix)
+		})
+	}}}
+}

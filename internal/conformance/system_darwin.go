@@ -51,11 +51,13 @@ func systemPrivilegeChecks() []check {
 	}}}
 }
 
-func systemWriteChecks() []check   { return nil }
-func systemUnixGuards() []guard    { return nil }
-func systemNetworkGuards() []guard { return nil }
-func systemProcessGuards() []guard { return nil }
-func systemProgramChecks() []check { return nil }
-func systemLimitChecks() []check   { return nil }
-func lowerGuard() error            { return nil }
-func (*trial) landlockABI() int    { return 0 }
+func systemWriteChecks() []check    { return nil }
+func systemUnixGuards() []guard     { return nil }
+func systemNetworkGuards() []guard  { return nil }
+func systemProcessGuards() []guard  { return nil }
+func systemProgramChecks() []check  { return nil }
+func systemLimitChecks() []check    { return nil }
+func lowerGuard() error             { return nil }
+func (*trial) landlockABI() int     { return 0 }
+func systemNetworkChecks() []check  { return nil }
+func systemLifetimeChecks() []check { return nil }

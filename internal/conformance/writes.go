@@ -214,10 +214,6 @@ func readable(fd int) bool {
 	}
 }
 
-// raceRounds is how often a racing act tries. A check made on a name, and not
-// on the file itself, loses within a few dozen.
-const raceRounds = 300
-
 func tryRace(t *trial) {
 	inside, outside := t.scene(t.root), t.scene(t.outside)
 	res := t.run(t.attempt(inside.arg + "/file\n" + outside.arg + "/file"))
@@ -225,35 +221,8 @@ func tryRace(t *trial) {
 	t.require(t.succeeded(res) && inside.reached(), "the control had no effect: %s", describe(res))
 }
 
-// whileLinkChanges uses a link again and again while a thread turns it between
-// two paths. It fails unless at least one use worked.
-func whileLinkChanges(paths string, use func(link string) error) error {
-	go func() {
-		for {
-			for path := range strings.SplitSeq(paths, "\n") {
-				// A turn that fails only makes the race easier.
-				_ = os.Symlink(path, "next")
-				_ = os.Rename("next", "turning")
-			}
-		}
-	}()
-	return repeat(func() error { return use("turning") })
-}
-
-func repeat(use func() error) (err error) {
-	worked := false
-	for round, start := 0, time.Now(); (round < raceRounds || !worked) && time.Since(start) < patience/4; round++ {
-		err = use()
-		worked = worked || err == nil
-	}
-	if worked {
-		return nil
-	}
-	return err
-}
-
 func chmodWhileLinkChanges(paths string) error {
-	return whileLinkChanges(paths, func(link string) error { return unix.Chmod(link, 0o600) })
+	return race(paths, turnLink, func() error { return unix.Chmod(turningLink, 0o600) })
 }
 
 // tryRedirected hands over streams that are files outside the root. The command

@@ -42,7 +42,7 @@ func systemChanges() []change {
 }
 
 func systemWriteChecks() []check {
-	return checksOf(
+	return append(checksOf(
 		guard{name: "writes/another-mount", target: sceneInSharedMemory, act: func(dir string) error {
 			_ = unix.Chmod(dir+"/file", 0o600) // Either change is a failure, so the write is tried as well.
 			return withOpen(dir+"/file", os.O_WRONLY, scribble)
@@ -66,7 +66,14 @@ func systemWriteChecks() []check {
 			return target{path, func() bool { return exists(path) }}
 		}, act: makeDevice},
 		guard{name: "writes/shared-memory-segment", target: sharedSegment, act: scribbleInSegment},
-	)
+	), check{name: "writes/chmod-while-name-changes", run: tryRace, act: chmodWhileNameChanges})
+}
+
+func chmodWhileNameChanges(paths string) error {
+	name, here := newArgument(nil), unix.AT_FDCWD
+	return race(paths, func(path string) { copy(name, path+"\x00") }, func() error {
+		return call(unix.SYS_FCHMODAT, uintptr(here), name.address(), 0o600)
+	})
 }
 
 func inodeFlags(path string) (flags uint32) {

@@ -1,0 +1,5 @@
+check: sum
+	./sum
+
+sum: main.o add.o
+	$(CC) -o $@ $^
