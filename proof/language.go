@@ -132,9 +132,9 @@ print("\n".join([sys.executable, sys.prefix, sys.base_prefix, os.path.dirname(os
 const parsePython = `import sys
 compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")`
 
-// loadPython imports a file under the name that its packages give it. An
-// import that fails has an exit code of its own, so that it shows even in a
-// script that fails anyway for want of arguments.
+// loadPython imports a file under the name that its packages give it. Each way
+// of stopping early has an exit code of its own, so that a new one shows even
+// in a script that fails anyway for want of arguments.
 const loadPython = `import os, runpy, sys
 path = os.path.abspath(sys.argv.pop())
 folder, name = os.path.split(path[:-3])
@@ -149,9 +149,11 @@ try:
 except ImportError: os._exit(3)
 except NameError: os._exit(4)
 except (IndexError, EOFError): os._exit(5)
-except SystemExit as stop: os._exit(6 if stop.code else 0)
+except SystemExit as stop: os._exit(6 if stop.code else 7)
 os._exit(0)`
 
-const loadJavaScript = `import(require("url").pathToFileURL(process.argv.pop())).then(
-  () => process.exit(0),
-  e => process.exit(/MODULE_NOT_FOUND/.test(e && e.code) ? 3 : e instanceof ReferenceError ? 4 : e instanceof TypeError ? 5 : 6))`
+const loadJavaScript = `const exit = process.exit.bind(process);
+process.exit = code => exit(code ? 7 : 8);
+import(require("url").pathToFileURL(process.argv.pop())).then(
+  () => exit(0),
+  e => exit(/MODULE_NOT_FOUND/.test(e && e.code) ? 3 : e instanceof ReferenceError ? 4 : e instanceof TypeError ? 5 : 6))`

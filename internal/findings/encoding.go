@@ -9,15 +9,16 @@ import (
 	"unicode/utf8"
 )
 
-// asUTF8 recodes UTF-16, which is what Windows PowerShell's > writes. The
-// byte-order mark stays, and is skipped like one in any other place.
-func asUTF8(in *bufio.Reader) io.Reader {
+// AsUTF8 recodes UTF-16, which is what Windows PowerShell's > writes, and
+// passes anything else through. The byte-order mark stays.
+func AsUTF8(r io.Reader) io.Reader {
+	in := bufio.NewReader(r)
 	mark, _ := in.Peek(2) // The next read meets the same error.
 	switch string(mark) {
 	case "\xff\xfe":
-		return &utf16Reader{in: in, order: binary.LittleEndian}
+		return bufio.NewReader(&utf16Reader{in: in, order: binary.LittleEndian})
 	case "\xfe\xff":
-		return &utf16Reader{in: in, order: binary.BigEndian}
+		return bufio.NewReader(&utf16Reader{in: in, order: binary.BigEndian})
 	}
 	return in
 }
@@ -27,7 +28,7 @@ type utf16Reader struct {
 	order binary.ByteOrder
 }
 
-// Read needs room for one character, which the scanner always gives.
+// Read needs room for one character, which a bufio.Reader always gives.
 func (u *utf16Reader) Read(p []byte) (int, error) {
 	n := 0
 	for n+utf8.UTFMax <= len(p) && (n == 0 || u.in.Buffered() > 0) {

@@ -1,7 +1,6 @@
 package findings
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -31,7 +30,7 @@ func NewReader(in io.Reader) *Reader {
 // with its Problem; an error means that nothing more can be.
 func (r *Reader) Next() (Finding, error) {
 	if !r.begun {
-		r.in = asUTF8(bufio.NewReader(r.in))
+		r.in = AsUTF8(r.in)
 	}
 	for len(r.queued) == 0 {
 		first := !r.begun
@@ -67,7 +66,11 @@ func (r *Reader) Next() (Finding, error) {
 func (r *Reader) opensArray(first bool) bool {
 	for i := 1; i < 4096; i++ {
 		c, ok := r.peek(i)
-		if !ok || c == '{' || c == ']' || c == '\n' {
+		if c == ']' {
+			after, ok := r.peek(i + 1)
+			return !ok || bytes.IndexByte([]byte(space), after) >= 0
+		}
+		if !ok || c == '{' || c == '\n' {
 			return true
 		}
 		if c != ' ' && c != '\t' && c != '\r' {
@@ -89,9 +92,9 @@ func (r *Reader) readValue(first bool) error {
 	}
 	if err != nil {
 		r.queued = append(r.queued, Finding{Line: line, Problem: err.Error()})
-		// In an array the brackets can be believed. Elsewhere a finding that was
+		// In an array, brackets that match can be believed. Otherwise a finding that was
 		// cut short has borrowed from the lines after it, or left some of its own.
-		if inArray && n > 0 {
+		if inArray && n > 0 && (r.window[0] != '{' || r.window[n-1] == '}') {
 			r.take(n)
 		} else {
 			r.resume(inArray)

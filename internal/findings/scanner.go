@@ -76,6 +76,8 @@ func (s *scanner) measure(inArray bool) (int, error) {
 		c, ok := s.peek(i)
 		bare := state.depth <= 0 && i > 0
 		switch {
+		case deep && i > MaxFinding:
+			return 0, errTooDeep
 		case bare && (!ok || c == '\n' || inArray && !state.inString && (c == ',' || c == ']')):
 			return i, nil
 		case deep && (!ok || c == '\n'):
@@ -103,7 +105,7 @@ func (s *scanner) measure(inArray bool) (int, error) {
 // resume passes over a broken value: the rest of its first line, and the lines
 // that look like more of it.
 func (s *scanner) resume(inArray bool) {
-	indent, line := s.indent, s.line
+	indent, line, object := s.indent, s.line, s.window[0] == '{'
 	for skipped := 0; skipped <= maxSkip; {
 		if _, ok := s.peek(0); !ok {
 			return
@@ -115,7 +117,7 @@ func (s *scanner) resume(inArray bool) {
 		}
 		skipped += len(s.take(end))
 		c, ok := s.skip(space)
-		continues := s.indent > indent || c == '"' || c == '}' || c == ']' && !inArray
+		continues := object && (s.indent > indent || c == '"' || c == '}' || c == ']' && !inArray)
 		if !ok || !continues {
 			return
 		}

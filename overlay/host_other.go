@@ -1,0 +1,18 @@
+//go:build !linux && !darwin
+
+package overlay
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+)
+
+// These systems have no backend, so they have no overlays, and lock refuses every folder.
+
+func lock(*os.File) error                     { return errors.ErrUnsupported }
+func unlock(*os.File)                         {}
+func factsOf(fs.FileInfo) facts               { return facts{uid: os.Geteuid()} }
+func isOpaque(*os.Root, string) (bool, error) { return false, errors.ErrUnsupported }
+func freeSpace(string) (int64, bool)          { return 0, false }
+func canWriteIn(string) bool                  { return false }

@@ -1,0 +1,227 @@
+// Package overlay runs a command on a root that it sees as writable, and keeps
+// its changes in another folder until they are applied or discarded.
+//
+//	result := overlay.Run(ctx, cmd, dir)
+//	err := overlay.Show(os.Stdout, dir)
+//	changes, err := overlay.Apply(ctx, dir)
+//
+// It uses overlayfs where that works, and otherwise a copy of the root. On
+// overlayfs, rename(2) of a folder that was there before the run fails with
+// EXDEV, which mv handles by copying. CONFINE_OVERLAY=copy in the caller's
+// environment makes a new overlay a copy, which has no such limit.
+package overlay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/tree"
+)
+
+// Run is [confine.Run], except that changes to the root collect in dir. That
+// must be missing, empty, or an overlay of the same root, whose changes the
+// command then sees and adds to. It may not lie in the root or in a write grant.
+func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
+	backend := cmd.Backend
+	if backend == "" {
+		backend = confine.DetectBackend(ctx)
+	}
+	if ctx.Err() != nil {
+		return refusal(backend, confine.ReasonCanceled, ctx.Err())
+	}
+	if backend == confine.BackendDisabled {
+		cmd.Backend = backend // Whatever a later probe finds, nothing runs on the real root.
+		return confine.Run(ctx, cmd)
+	}
+	root, dir, err := checkRequest(cmd, dir)
+	if err != nil {
+		return refusal(backend, confine.ReasonInvalid, err)
+	}
+	s, err := openOrCreate(dir, root)
+	if err != nil {
+		return refusal(backend, confine.ReasonInvalid, err)
+	}
+	defer s.close()
+
+	fresh, how := s.Stage == stageEmpty, s.Method
+	if fresh {
+		if how, err = firstMethod(backend); err != nil {
+			s.abandon()
+			return refusal(backend, confine.ReasonInvalid, err)
+		}
+	}
+	result := s.run(ctx, cmd, backend, how)
+	if fresh && how == byOverlayfs && !result.Started && result.Reason != nil && result.Reason.Code == confine.ReasonSetup {
+		if err := s.clear(); err != nil {
+			return refusal(backend, confine.ReasonSetup, err)
+		}
+		result = s.run(ctx, cmd, backend, byCopy)
+	}
+	if fresh && !result.Started {
+		s.abandon()
+	} else if err := s.record(); err != nil {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("the changes in %q cannot be shown or applied: %v", dir, err))
+	}
+	return result
+}
+
+func refusal(backend confine.Backend, code confine.ReasonCode, err error) confine.Result {
+	reason := &confine.Reason{Code: code, Message: "overlay: " + err.Error()}
+	return confine.Result{
+		Version: 1, Status: confine.StatusError, Backend: backend, Reason: reason, Stderr: []byte(reason.Message),
+		DenialSource: confine.SourceKernel, Usage: confine.Usage{MemoryMethod: confine.MemoryNone},
+	}
+}
+
+// checkRequest returns the root and the overlay's folder, resolved. The command
+// must have no way round to either: the manifest says what apply will write.
+func checkRequest(cmd confine.Command, given string) (root, dir string, err error) {
+	if cmd.Root == "" || given == "" {
+		return "", "", errors.New("a root and a folder for the changes are both required")
+	}
+	if root, err = tree.Resolve(cmd.Root); err != nil {
+		return "", "", err
+	}
+	if info, err := os.Stat(root); err != nil || !info.IsDir() {
+		return "", "", fmt.Errorf("the root %q is not a folder", cmd.Root)
+	}
+	if dir, err = tree.Resolve(given); err != nil {
+		return "", "", err
+	}
+	if tree.Overlaps([]string{dir}, root) {
+		return "", "", fmt.Errorf("%q overlaps the root: keep the changes in a folder outside it", given)
+	}
+	for _, grant := range cmd.Policy.Write {
+		if tree.Overlaps([]string{grant}, dir) {
+			return "", "", fmt.Errorf("%q overlaps the writable path %q: keep the changes outside it", given, grant)
+		}
+		if real, err := tree.Resolve(grant); err == nil && real != root && tree.Contains(real, root) {
+			return "", "", fmt.Errorf("the writable path %q holds the root: grant something narrower", grant)
+		}
+	}
+	return root, dir, nil
+}
+
+func firstMethod(backend confine.Backend) (method, error) {
+	switch choice := os.Getenv("CONFINE_OVERLAY"); {
+	case choice != "" && choice != string(byCopy):
+		return "", fmt.Errorf("CONFINE_OVERLAY is %q: set it to copy, or unset it", choice)
+	case choice == "" && backend == confine.BackendNamespace:
+		return byOverlayfs, nil
+	}
+	return byCopy, nil
+}
+
+func (s *store) run(ctx context.Context, cmd confine.Command, backend confine.Backend, how method) confine.Result {
+	if how == byOverlayfs && backend != confine.BackendNamespace {
+		return refusal(backend, confine.ReasonUnavailable, fmt.Errorf("%q was made with overlayfs, which needs the namespace backend", s.dir))
+	}
+	if err := s.begin(ctx, how); err != nil {
+		if ctx.Err() != nil {
+			return refusal(backend, confine.ReasonCanceled, ctx.Err())
+		}
+		return refusal(backend, confine.ReasonSetup, err)
+	}
+	opts := runopt.From(ctx)
+	switch {
+	case how == byOverlayfs:
+		opts.Layer = plan.Layer{Upper: s.path(layerName), Work: s.path(workName)}
+	case backend == confine.BackendNamespace:
+		opts.Layer = plan.Layer{Copy: s.path(layerName)}
+	default:
+		cmd = moveRoot(ctx, cmd, string(s.Root), s.path(layerName))
+	}
+	return confine.Run(runopt.With(ctx, opts), cmd)
+}
+
+// begin gets the layer ready, and notes that a run may be changing it.
+func (s *store) begin(ctx context.Context, how method) error {
+	var err error
+	switch s.Stage {
+	case stageEmpty:
+		err = s.fill(ctx, how)
+	case stageRunning: // The last run's caller was killed.
+		if err = s.record(); err == nil {
+			err = s.relock()
+		}
+	default:
+		err = s.relock()
+	}
+	if err != nil {
+		return err
+	}
+	s.Stage, s.LastRun = stageRunning, time.Now()
+	return s.save()
+}
+
+func (s *store) fill(ctx context.Context, how method) error {
+	if err := s.clear(); err != nil {
+		return err
+	}
+	s.Method, s.FirstRun = how, time.Now()
+	info, err := os.Stat(string(s.Root))
+	if err != nil {
+		return err
+	}
+	layer := s.path(layerName)
+	if err := os.Mkdir(layer, 0o700); err != nil {
+		return err
+	}
+	if how == byOverlayfs {
+		return errors.Join(os.Mkdir(s.path(workName), 0o700), os.Chmod(layer, info.Mode().Perm()))
+	}
+	if err := tree.Copy(ctx, layer, string(s.Root)); err != nil {
+		return err
+	}
+	if err := os.Chmod(layer, info.Mode().Perm()); err != nil {
+		return err
+	}
+	return s.saveBaseline()
+}
+
+// moveRoot runs the command in the copy, for a backend that cannot show the
+// copy in the root's place. Rules about paths in the root move with it.
+func moveRoot(ctx context.Context, cmd confine.Command, root, layer string) confine.Command {
+	hidden := slices.Clone(cmd.Policy.Hide)
+	for _, rule := range confine.Explain(ctx, cmd).Rules {
+		if _, err := os.Lstat(rule.Path); err == nil && rule.Kind == confine.RuleHide && rule.Given == "" {
+			hidden = append(hidden, rule.Path)
+		}
+	}
+	policy := &cmd.Policy
+	outside := slices.DeleteFunc(slices.Clone(policy.Write), func(path string) bool { return tree.Overlaps([]string{path}, root) })
+	policy.Write = append(outside, tree.Mirror(policy.Write, root, layer)...)
+	policy.Hide = slices.Concat(policy.Hide, tree.Mirror(hidden, root, layer))
+	policy.Protect = slices.Concat(policy.Protect, tree.Mirror(policy.Protect, root, layer))
+	policy.PolicyFiles = slices.Concat(policy.PolicyFiles, tree.Mirror(policy.PolicyFiles, root, layer))
+	if moved := tree.Mirror([]string{cmd.Dir}, root, layer); filepath.IsAbs(cmd.Dir) && moved != nil {
+		cmd.Dir = moved[0]
+	}
+	cmd.Root = layer
+	return cmd
+}
+
+// Discard removes an overlay. It refuses a folder that is not one, and leaves
+// anything in it that is not the overlay's own.
+func Discard(dir string) error {
+	s, err := open(dir)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if s.Stage == stageApplying {
+		if root, err := s.openRoot(); err == nil { // Without the root there is nothing in it to tidy.
+			s.unstage(root)
+			root.Close()
+		}
+	}
+	return s.remove()
+}
