@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path"
 	"slices"
@@ -72,6 +73,9 @@ func (s *store) apply(ctx context.Context) error {
 	if err := a.survey(root); err != nil {
 		return err
 	}
+	if s.Stage == stageReady {
+		s.ID = rand.Uint64()
+	}
 	for _, step := range []func() error{
 		ctx.Err,
 		func() error { return s.advance(stageApplying) },
@@ -128,7 +132,7 @@ func (a *applier) openFolders() error {
 
 // stagedName is where an entry's new file waits, on the same file system as its place.
 func (s *store) stagedName(i int, byName map[string]entry) string {
-	return path.Join(anchor(s.Entries[i].name(), byName), fmt.Sprintf(".confine-%s-%d", s.ID, i))
+	return path.Join(anchor(s.Entries[i].name(), byName), fmt.Sprintf(".confine-%016x-%d", s.ID, i))
 }
 
 func (s *store) unstage(root *os.Root) {

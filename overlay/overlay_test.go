@@ -301,7 +301,7 @@ func TestDiscard(t *testing.T) {
 
 func TestOnlyOverlaysAreTouched(t *testing.T) {
 	s := newScene(t, way{})
-	const start = `{"format":"confine-overlay","id":"x","stage":"ready","root":"/nowhere",`
+	const start = `{"format":"confine-overlay","stage":"ready","root":"/nowhere",`
 	for manifest, want := range map[string]string{
 		"":                      "has no overlay.json",
 		`{"version":1}`:         "not confine's",

@@ -1,7 +1,6 @@
 package overlay
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -50,8 +49,9 @@ const (
 type manifest struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
-	// ID makes the names of apply's temporary files this overlay's own.
-	ID       string    `json:"id"`
+	// ID is part of the names of apply's temporary files. It is drawn after the
+	// last run, so that no command can leave a file of such a name.
+	ID       uint64    `json:"id,omitempty,string"`
 	Root     rawName   `json:"root"`
 	Method   method    `json:"method,omitempty"`
 	Stage    stage     `json:"stage"`
@@ -157,7 +157,7 @@ func (s *store) adopt(root string) error {
 		return err
 	}
 	if len(names) == 0 {
-		s.manifest = manifest{Format: manifestFormat, Version: manifestVersion, ID: rand.Text(), Root: rawName(root), Stage: stageEmpty}
+		s.manifest = manifest{Format: manifestFormat, Version: manifestVersion, Root: rawName(root), Stage: stageEmpty}
 		return errors.Join(s.folder.Chmod(0o700), s.save())
 	}
 	if err := s.load(); err != nil {
@@ -191,7 +191,7 @@ func (s *store) load() error {
 }
 
 func (m *manifest) validate() error {
-	if m.Format != manifestFormat || m.Version != manifestVersion || !filepath.IsAbs(string(m.Root)) || m.ID != path.Base(m.ID) {
+	if m.Format != manifestFormat || m.Version != manifestVersion || !filepath.IsAbs(string(m.Root)) {
 		return errors.New("it is not confine's")
 	}
 	switch m.Stage {

@@ -32,20 +32,19 @@ type Finding struct {
 	Problem string          `json:"problem,omitempty"`
 }
 
-var (
-	errTooLarge = fmt.Errorf("the finding is larger than the limit of %d MiB", MaxFinding>>20)
-	errTooDeep  = fmt.Errorf("the finding is nested deeper than the limit of %d levels", MaxDepth)
-)
+func tooDeep() error {
+	return fmt.Errorf("the finding is nested deeper than the limit of %d levels", MaxDepth)
+}
 
 // Parse checks one finding's text against the limits, and splits it.
 func Parse(text []byte) (Object, error) {
 	if len(text) > MaxFinding {
-		return nil, errTooLarge
+		return nil, fmt.Errorf("the finding is larger than the limit of %d MiB", MaxFinding>>20)
 	}
 	var state nesting
 	for _, c := range text {
 		if state.step(c); state.depth > MaxDepth {
-			return nil, errTooDeep
+			return nil, tooDeep()
 		}
 	}
 	if err := checkSyntax(text); err != nil {

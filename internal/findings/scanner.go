@@ -77,11 +77,11 @@ func (s *scanner) measure(inArray bool) (int, error) {
 		bare := state.depth <= 0 && i > 0
 		switch {
 		case deep && i > MaxFinding:
-			return 0, errTooDeep
+			return 0, tooDeep()
 		case bare && (!ok || c == '\n' || inArray && !state.inString && (c == ',' || c == ']')):
 			return i, nil
 		case deep && (!ok || c == '\n'):
-			return 0, errTooDeep
+			return 0, tooDeep()
 		case !ok, c == '\n' && state.inString, fresh && c == '{' && strings.IndexByte("[,:", previous) < 0:
 			return 0, errors.New("invalid JSON: a string or bracket is not closed")
 		}
@@ -89,7 +89,7 @@ func (s *scanner) measure(inArray bool) (int, error) {
 		deep = deep || state.depth > MaxDepth
 		if state.depth == 0 && s.window[0] == '{' {
 			if deep {
-				return i + 1, errTooDeep
+				return i + 1, tooDeep()
 			}
 			return i + 1, nil
 		}

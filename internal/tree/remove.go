@@ -1,9 +1,10 @@
 package tree
 
 import (
-	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 )
@@ -46,7 +47,7 @@ func empty(path string) error {
 		for _, entry := range entries {
 			name := filepath.Join(dir, entry.Name())
 			if entry.IsDir() {
-				hoisted := rand.Text()
+				hoisted := fmt.Sprintf("%016x", rand.Uint64())
 				pending = append(pending, hoisted)
 				err = errors.Join(root.Chmod(name, 0o700), root.Rename(name, hoisted))
 			} else {
