@@ -18,6 +18,9 @@ type Options struct {
 	// Stopped is called when a signal stops the command. SIGCONT, sent through
 	// Command.Signals, resumes it.
 	Stopped func()
+	// ScratchParent is the folder in which a scratch folder is made. The default
+	// is the caller's temporary folder.
+	ScratchParent string
 	// Layer keeps the root's changes elsewhere. Only the namespace backend can.
 	Layer plan.Layer
 	// Handicap makes the host look less able than it is.

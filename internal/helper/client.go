@@ -1,0 +1,149 @@
+//go:build linux && (amd64 || arm64)
+
+package helper
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/sys"
+	"github.com/confine/confine/internal/wire"
+)
+
+// launcherIdle is how long a launcher is kept after the start of its last run.
+const launcherIdle = time.Minute
+
+// launchers is the caller's hold on its launcher.
+var launchers client
+
+type client struct {
+	mu      sync.Mutex
+	current *launcher
+}
+
+type launcher struct {
+	process *os.Process
+	conn    *wire.Conn
+	// heritage is what the launcher took over from the caller.
+	heritage []byte
+	idle     *time.Timer
+}
+
+// hand passes a run's socket to the launcher. It starts a new one if there is
+// none, or if the caller is no longer what it was when that one started.
+func (c *client) hand(socket int) error {
+	now := heritage()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if l := c.current; l != nil && bytes.Equal(l.heritage, now) && l.conn.Write([]byte{0}, socket) == nil {
+		l.idle.Reset(launcherIdle)
+		return nil
+	}
+	c.retire()
+	l, err := startLauncher()
+	if err != nil {
+		return fmt.Errorf("start the launcher: %w", err)
+	}
+	c.current, l.heritage = l, now
+	l.idle = time.AfterFunc(launcherIdle, Retire)
+	return l.conn.Write([]byte{0}, socket)
+}
+
+// Retire lets the launcher finish its runs and exit. The next run starts another.
+func Retire() {
+	launchers.mu.Lock()
+	defer launchers.mu.Unlock()
+	launchers.retire()
+}
+
+func (c *client) retire() {
+	if l := c.current; l != nil {
+		c.current = nil
+		l.idle.Stop()
+		l.conn.Close()
+		go func() { _, _ = l.process.Wait() }() // Only to reap it.
+	}
+}
+
+func startLauncher() (*launcher, error) {
+	if !inMainProgram() {
+		return nil, errors.New("confine cannot run inside a C library or a plugin")
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	pair, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	far := os.NewFile(uintptr(pair[1]), "launcher's socket")
+	defer far.Close()
+	l := new(launcher)
+	if l.conn, err = wire.Open(pair[0]); err != nil {
+		return nil, err
+	}
+	l.process, err = os.StartProcess("/proc/self/exe", launcherArgs(), &os.ProcAttr{
+		Dir: "/", Env: []string{}, Files: []*os.File{null, null, null, far}, Sys: &syscall.SysProcAttr{Setsid: true},
+	})
+	if err != nil {
+		l.conn.Close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// inMainProgram reports whether starting the executable again would reach this package's init.
+func inMainProgram() bool {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-buildmode", Value: "c-archive"}) {
+		return false
+	}
+	const startCode, endCode = 23, 24         // counted from the field after the name
+	stat, _ := os.ReadFile("/proc/self/stat") // Without it there are no fields.
+	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= endCode {
+		return true // Starting the launcher fails too, and says why.
+	}
+	start, _ := strconv.ParseUint(string(fields[startCode]), 10, 64)
+	end, _ := strconv.ParseUint(string(fields[endCode]), 10, 64)
+	here := uint64(reflect.ValueOf(serveRuns).Pointer())
+	return start <= here && here < end
+}
+
+// heritage describes what a child of this thread would inherit and a run could
+// feel: ids, restrictions, limits, namespaces and the root. What cannot be read is left out.
+func heritage() []byte {
+	var out []byte
+	status, _ := os.ReadFile("/proc/thread-self/status")
+	for line := range bytes.Lines(status) {
+		switch key, _, _ := bytes.Cut(line, []byte(":")); string(key) {
+		case "Umask", "Uid", "Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp_filters", "Cpus_allowed":
+			out = append(out, line...)
+		}
+	}
+	cgroup, _ := os.ReadFile("/proc/thread-self/cgroup")
+	out = append(out, cgroup...)
+	for _, name := range []string{"/", "/proc/thread-self/ns/mnt", "/proc/thread-self/ns/net", "/proc/thread-self/ns/uts"} {
+		var stat unix.Stat_t
+		_ = unix.Stat(name, &stat)
+		out = append(out, sys.Bytes(stat.Dev, stat.Ino)...)
+	}
+	for resource := range unix.RLIMIT_RTTIME + 1 {
+		var limit unix.Rlimit
+		_ = unix.Getrlimit(resource, &limit)
+		out = append(out, sys.Bytes(limit)...)
+	}
+	return out
+}

@@ -1,0 +1,148 @@
+//go:build linux && (amd64 || arm64)
+
+package helper
+
+import (
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/script"
+	"github.com/confine/confine/internal/sys"
+)
+
+// restrict is what the command's process does as soon as it is forked.
+func restrict(s *script.Script, p *plan.Plan, h handed, tmpfs []script.Cell) {
+	announce(s, tmpfs) // First, so that the tracer attaches meanwhile.
+	takeStreams(s, h)
+	dropCapabilities(s, p.Isolation.Namespaced())
+	forbidNewPrivileges(s) // Landlock and seccomp require it once capabilities are gone.
+	restrictPaths(s, p.Landlock)
+	s.Doing("enter", p.Dir)
+	s.Call(unix.SYS_CHDIR, s.Text(p.Dir))
+	s.Doing("close the other descriptors", "")
+	closeOthers(s)
+}
+
+// seal follows once the tracer is attached, as a traced call fails without one.
+func seal(s *script.Script, p *plan.Plan, filter []unix.SockFilter) {
+	s.Doing("install the system call filter", "")
+	program := s.Words(uint64(len(filter)), uint64(s.Data(sys.Bytes(filter...))))
+	s.Call(unix.SYS_SECCOMP, num(unix.SECCOMP_SET_MODE_FILTER), num(0), program)
+
+	s.Doing("try the canary", "") // Last, to see what the command will see.
+	const create = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
+	s.Report(reportCanary, args{s.Call(unix.SYS_OPENAT, cwd, s.Text(p.Canary), num(create), num(0o600)).AllowAny().Result()})
+}
+
+// launch is sent only when the supervisor has checked the canary.
+func launch(s *script.Script, p *plan.Plan) {
+	setLimits(s, p)
+	s.Doing("unblock signals", "")
+	s.Call(unix.SYS_RT_SIGPROCMASK, num(unix.SIG_SETMASK), s.Words(0), num(0), num(8))
+
+	s.Doing("run", p.Args[0])
+	s.Steady(true)
+	argv, envp, result := s.Texts(p.Args), s.Texts(p.Env), s.Cell()
+	for _, program := range p.Programs {
+		var next script.Label
+		name := s.Text(program)
+		if !strings.Contains(p.Args[0], "/") {
+			s.Call(unix.SYS_FACCESSAT, cwd, name, num(unix.F_OK)).AllowAny().Else(&next)
+		}
+		s.Call(unix.SYS_EXECVE, name, argv, envp).AllowAny().Into(result)
+		s.Mark(&next)
+	}
+	s.Report(reportNoExec, args{result})
+	s.Exit()
+}
+
+func announce(s *script.Script, tmpfs []script.Cell) {
+	s.Doing("announce the command's process", "")
+	s.Call(unix.SYS_SETPGID, num(0), num(0))
+	s.Call(unix.SYS_PRCTL, num(unix.PR_SET_DUMPABLE), num(1))
+	s.Report(reportForked, nil, tmpfs...)
+}
+
+func takeStreams(s *script.Script, h handed) {
+	s.Doing("take the standard streams", "")
+	if h.terminal != 0 {
+		s.Call(unix.SYS_IOCTL, h.terminal, num(unix.TIOCSPGRP), script.Address(s.Call(unix.SYS_GETPID).Result()))
+	}
+	for fd, stream := range h.streams {
+		if stream == 0 {
+			// Opened in here, it is not a descriptor on a writable mount.
+			stream = s.Call(unix.SYS_OPENAT, cwd, s.Text("/dev/null"), num(unix.O_RDWR)).Result()
+		}
+		s.Call(unix.SYS_DUP3, stream, num(fd), num(0))
+	}
+	s.Call(unix.SYS_FCNTL, num(sys.ControlFD), num(unix.F_SETFD), num(unix.FD_CLOEXEC))
+}
+
+// dropCapabilities empties every set. Without a namespace a process may lack
+// the right to shrink its bounding set; no_new_privs then keeps that set out of reach.
+func dropCapabilities(s *script.Script, privileged bool) {
+	const noRootLocked, noFixupLocked, keepCapsLocked, noAmbientLocked = 0x03, 0x0c, 0x20, 0xc0
+	var bounded script.Label
+	s.Doing("drop capabilities", "")
+	lock := s.Call(unix.SYS_PRCTL, num(unix.PR_SET_SECUREBITS), num(noRootLocked|noFixupLocked|keepCapsLocked|noAmbientLocked))
+	if !privileged {
+		lock.Allow(unix.EPERM).Else(&bounded)
+	}
+	for capability := range 64 {
+		s.Steady(capability > 0) // The kernel may know of fewer.
+		s.Call(unix.SYS_PRCTL, num(unix.PR_CAPBSET_DROP), num(capability)).Allow(unix.EINVAL).Else(&bounded)
+	}
+	s.Steady(false)
+	s.Mark(&bounded)
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	s.Call(unix.SYS_CAPSET, s.Data(sys.Bytes(header)), s.Data(sys.Bytes(unix.CapUserData{}, unix.CapUserData{}))) // The ambient set follows.
+}
+
+func forbidNewPrivileges(s *script.Script) {
+	s.Doing("forbid new privileges", "")
+	s.Call(unix.SYS_PRCTL, num(unix.PR_SET_NO_NEW_PRIVS), num(1))
+}
+
+func setLimits(s *script.Script, p *plan.Plan) {
+	s.Doing("set resource limits", "")
+	set := func(resource int, limit unix.Rlimit) {
+		s.Call(unix.SYS_PRLIMIT64, num(0), num(resource), s.Words(limit.Cur, limit.Max))
+	}
+	lower := func(resource int, to int64) {
+		limit := unix.Rlimit{Max: unix.RLIM_INFINITY}
+		_ = unix.Getrlimit(resource, &limit) // Unknown, the ceiling makes the call itself fail.
+		if value := min(uint64(to), limit.Max); to != 0 {
+			set(resource, unix.Rlimit{Cur: value, Max: value})
+		}
+	}
+	set(unix.RLIMIT_NOFILE, originalOpenFiles())
+	lower(unix.RLIMIT_NOFILE, p.Limits.OpenFiles)
+	lower(unix.RLIMIT_FSIZE, p.Limits.FileSize)
+	lower(unix.RLIMIT_AS, p.Limits.AddressSpace)
+	// One byte is the kernel's sign not to hand a core to the host's dump program either.
+	lower(unix.RLIMIT_CORE, 1)
+	if p.Limits.ProcsByRlimit {
+		ours := int64(1) // the reaper
+		if p.Network.Granted() {
+			ours++
+		}
+		lower(unix.RLIMIT_NPROC, p.Limits.Procs+ours)
+	}
+}
+
+// originalOpenFiles is the limit that this process had before Go raised it. Go
+// shows that value in one way only: it puts it back before an exec, and an exec
+// that fails leaves it there.
+var originalOpenFiles = sync.OnceValue(func() (original unix.Rlimit) {
+	var raised unix.Rlimit
+	// None of these can fail but the exec, which must.
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &raised)
+	_ = syscall.Exec("", nil, nil)
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &original)
+	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &raised)
+	return original
+})

@@ -1,0 +1,91 @@
+//go:build linux && (amd64 || arm64)
+
+package helper
+
+import (
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/wire"
+)
+
+// launcherFD is the launcher's end of the socket on which runs arrive.
+const launcherFD = 3
+
+func launcherArgs() []string { return []string{"confine-launcher", "--serve-confined-runs"} }
+
+func init() {
+	if slices.Equal(os.Args, launcherArgs()) {
+		unix.Exit(serveRuns())
+	}
+}
+
+// serveRuns is the whole of the launcher. Each byte on its socket brings the
+// socket of one run. It ends when its caller has gone and its runs have ended.
+func serveRuns() int {
+	// Anyone can choose a program's arguments, so a program that was started
+	// with more rights than its starter has must not take orders.
+	if startedPrivileged() {
+		return 125
+	}
+	_ = unix.CloseRange(launcherFD+1, 1<<32-1, unix.CLOSE_RANGE_CLOEXEC) // No puppet keeps them anyway.
+	caller, err := wire.Open(launcherFD)
+	if err != nil {
+		return 125
+	}
+	originalOpenFiles()
+	var spares stock
+	var runs sync.WaitGroup
+	for {
+		parcel, err := caller.Read(make([]byte, 1))
+		if err != nil {
+			caller.Close()
+			runs.Wait()
+			return 0
+		}
+		for _, fd := range parcel.FDs {
+			if conn, err := wire.Open(fd); err == nil { // Otherwise the supervisor sees it close.
+				runs.Go(func() { spares.serve(conn, spares.refill) })
+			}
+		}
+	}
+}
+
+func startedPrivileged() bool {
+	const atSecure = 23
+	vector, err := unix.Auxv()
+	return err != nil || slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == atSecure && entry[1] != 0 })
+}
+
+// inline is the stock of a process that is its own helper.
+var inline *stock
+
+// Inline makes this process its own helper, and starts on a sandbox at once. It
+// is for a small program that makes one run and exits, and must be called before that run.
+func Inline(isolation plan.Isolation) {
+	originalOpenFiles()
+	inline = &stock{spare: prepare(isolation, 0)}
+}
+
+// Connect returns the socket for one run.
+func Connect() (*wire.Conn, error) {
+	pair, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	if inline == nil {
+		err = launchers.hand(pair[1])
+		unix.Close(pair[1])
+	} else if far, opening := wire.Open(pair[1]); opening == nil {
+		go inline.serve(far, func(plan.Isolation) {})
+	}
+	if err != nil {
+		unix.Close(pair[0])
+		return nil, err
+	}
+	return wire.Open(pair[0])
+}

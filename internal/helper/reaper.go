@@ -1,0 +1,217 @@
+//go:build linux && (amd64 || arm64)
+
+package helper
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/script"
+	"github.com/confine/confine/internal/sys"
+)
+
+type (
+	num  = script.Int
+	args = []script.Arg
+)
+
+const cwd = num(unix.AT_FDCWD)
+
+func cloneFlags(isolation plan.Isolation) uintptr {
+	switch isolation.Privilege {
+	case plan.MapToSelf, plan.MapToRoot:
+		return unix.CLONE_NEWUSER | unix.CLONE_NEWPID
+	case plan.RealRoot:
+		return unix.CLONE_NEWPID
+	default:
+		return 0
+	}
+}
+
+// isolate is the reaper's first script. It holds nothing that can go stale, so
+// it can run before there is a request.
+func isolate(s *script.Script, isolation plan.Isolation) {
+	s.Doing("tie the run to its helper", "")
+	// If the helper died before this, the next read finds the socket closed.
+	s.Call(unix.SYS_PRCTL, num(unix.PR_SET_PDEATHSIG), num(unix.SIGKILL))
+	s.Call(unix.SYS_PRCTL, num(unix.PR_SET_CHILD_SUBREAPER), num(1))
+	s.Call(unix.SYS_PRCTL, num(unix.PR_SET_NAME), s.Text("confine-reaper"))
+	s.Doing("leave the caller's session", "")
+	s.Call(unix.SYS_SETSID)
+	s.Call(unix.SYS_CHDIR, s.Text("/"))
+	if cloneFlags(isolation)&unix.CLONE_NEWUSER != 0 {
+		mapIDs(s, isolation.Privilege)
+	}
+	s.Doing("close the reaper to inspection", "")
+	s.Call(unix.SYS_PRCTL, num(unix.PR_SET_DUMPABLE), num(0)) // After the maps, whose files this takes away.
+	if isolation.Namespaced() {
+		s.Isolating("make namespaces")
+		s.Call(unix.SYS_UNSHARE, num(unix.CLONE_NEWIPC|unix.CLONE_NEWCGROUP))
+	}
+	if isolation.OwnNetwork {
+		ownNetwork(s)
+	}
+}
+
+func mapIDs(s *script.Script, privilege plan.Privilege) {
+	idMap := func(id int) string {
+		if privilege == plan.MapToRoot {
+			return fmt.Sprintf("0 %d 1", id)
+		}
+		return fmt.Sprintf("%d %d 1", id, id)
+	}
+	s.Isolating("map the caller into a user namespace")
+	writeFile(s, "/proc/self/setgroups", 0, "deny")
+	writeFile(s, "/proc/self/uid_map", 0, idMap(os.Geteuid()))
+	writeFile(s, "/proc/self/gid_map", 0, idMap(os.Getegid()))
+}
+
+func writeFile(s *script.Script, path string, flags num, text string) {
+	fd := s.Call(unix.SYS_OPENAT, cwd, s.Text(path), unix.O_WRONLY|unix.O_CLOEXEC|flags, num(0o644)).Result()
+	s.Call(unix.SYS_WRITE, fd, s.Text(text), num(len(text)))
+	s.Close(fd)
+}
+
+func ownNetwork(s *script.Script) {
+	s.Isolating("make a network namespace")
+	s.Call(unix.SYS_UNSHARE, num(unix.CLONE_NEWNET))
+	s.Isolating("bring up the loopback")
+	resolver := s.Call(unix.SYS_SOCKET, num(unix.AF_INET), num(unix.SOCK_DGRAM|unix.SOCK_CLOEXEC)).Result()
+	up := struct {
+		name  [unix.IFNAMSIZ]byte
+		flags [12]uint16
+	}{[unix.IFNAMSIZ]byte{'l', 'o'}, [12]uint16{unix.IFF_UP}}
+	s.Call(unix.SYS_IOCTL, resolver, num(unix.SIOCSIFFLAGS), s.Data(sys.Bytes(up)))
+	s.Doing("open the run's resolver", "")
+	const port53 = 53 << 8
+	address := unix.RawSockaddrInet4{Family: unix.AF_INET, Port: port53, Addr: [4]byte{127, 0, 0, 1}}
+	s.Call(unix.SYS_BIND, resolver, s.Data(sys.Bytes(address)), num(unix.SizeofSockaddrInet4))
+	s.Report(reportResolver, nil, resolver)
+	s.Close(resolver)
+}
+
+// handed holds the reaper's copies of the descriptors of a request. A zero cell is an absent one.
+type handed struct {
+	streams         [3]script.Cell
+	terminal, maker script.Cell
+}
+
+func receive(s *script.Script, req *Request, count int) (h handed) {
+	s.Doing("receive the standard streams", "")
+	cells := s.ReceiveDescriptors(count)
+	take := func(present bool) (cell script.Cell) {
+		if present {
+			cell, cells = cells[0], cells[1:]
+		}
+		return cell
+	}
+	for i, present := range req.Streams {
+		h.streams[i] = take(present)
+	}
+	h.terminal, h.maker = take(req.Terminal), take(req.Plan.Network.Granted())
+	return h
+}
+
+// build is the reaper's second and last script. Only the command's branch comes
+// to the end of it, so the reaper never reads a script meant for the command.
+func build(s *script.Script, req *Request, descriptors int) {
+	p := &req.Plan
+	h := receive(s, req, descriptors)
+	var tmpfs []script.Cell
+	if p.Isolation.Namespaced() {
+		tmpfs = mount(s, p)
+	}
+	if req.Terminal {
+		s.Doing("take the terminal", "")
+		s.Call(unix.SYS_IOCTL, h.terminal, num(unix.TIOCSCTTY), num(0))
+	}
+	var maker, command script.Label
+	if h.maker != 0 {
+		s.Doing("start the maker of sockets", "")
+		s.JumpIfEqual(s.Call(unix.SYS_CLONE, num(unix.SIGCHLD)).Result(), num(0), &maker)
+	}
+	s.Doing("start the command's process", "")
+	pid := s.Call(unix.SYS_CLONE, num(unix.SIGCHLD)).Result()
+	s.JumpIfEqual(pid, num(0), &command)
+
+	s.Steady(true)
+	reap(s, pid, p.Isolation.Namespaced())
+	if h.maker != 0 {
+		s.Mark(&maker)
+		makeSockets(s, h.maker)
+	}
+	s.Steady(false)
+
+	s.Mark(&command)
+	restrict(s, p, h, tmpfs)
+}
+
+func closeOthers(s *script.Script) {
+	s.Call(unix.SYS_CLOSE_RANGE, num(sys.ControlFD+1), num(1<<32-1))
+}
+
+// reap waits for the command, then until no process is left, and exits.
+func reap(s *script.Script, command script.Cell, ownPids bool) {
+	var wait, sweep, swept script.Label
+	s.Doing("wait for the command", "")
+	closeOthers(s)
+	info := script.Cell(s.Data(sys.Bytes(unix.Siginfo{})))
+	code, pid, status := info+8, info+16, info+24
+	s.Mark(&wait)
+	s.Call(unix.SYS_WAITID, num(unix.P_ALL), num(0), script.Address(info), num(unix.WEXITED|unix.WSTOPPED|unix.WALL))
+	var found script.Label
+	s.JumpIfEqual(pid, command, &found)
+	s.Jump(&wait)
+	s.Mark(&found)
+	s.Report(reportChild, args{code, status})
+	s.JumpIfEqual(code, num(childStopped), &wait)
+	s.JumpIfEqual(code, num(childTrapped), &wait)
+
+	s.Doing("end the processes that are left", "")
+	if ownPids { // Otherwise the tracer kills them.
+		var isInit script.Label
+		s.JumpIfEqual(s.Call(unix.SYS_GETPID).Result(), num(1), &isInit)
+		s.Exit()
+		s.Mark(&isInit)
+		s.Call(unix.SYS_KILL, num(-1), num(unix.SIGKILL)).Allow(unix.ESRCH)
+	}
+	s.Mark(&sweep)
+	s.Call(unix.SYS_WAIT4, num(-1), num(0), num(unix.WALL)).Allow(unix.ECHILD).Else(&swept)
+	s.Jump(&sweep)
+	s.Mark(&swept)
+	usage := script.Cell(s.Data(sys.Bytes(unix.Rusage{})))
+	s.Call(unix.SYS_GETRUSAGE, num(unix.RUSAGE_CHILDREN), script.Address(usage))
+	s.Report(reportSwept, args{usage, usage + 8, usage + 16, usage + 24, usage + 32})
+	s.Exit()
+}
+
+// Values of si_code.
+const (
+	childExited  = 1
+	childTrapped = 4
+	childStopped = 5
+)
+
+// makeSockets serves a SocketMaker until its socket closes.
+func makeSockets(s *script.Script, socket script.Cell) {
+	var next, asked, failed script.Label
+	s.Doing("make a socket", "")
+	s.Call(unix.SYS_DUP3, socket, num(sys.ControlFD))
+	s.Call(unix.SYS_CLOSE_RANGE, num(0), num(sys.ControlFD-1))
+	closeOthers(s)
+	kind := script.Cell(s.Words(0, 0))
+	s.Mark(&next)
+	s.JumpIfEqual(s.Call(unix.SYS_READ, num(sys.ControlFD), script.Address(kind), num(12)).Result(), num(12), &asked)
+	s.Exit()
+	s.Mark(&asked)
+	made := s.Call(unix.SYS_SOCKET, kind, kind+4, kind+8).AllowAny().Else(&failed).Result()
+	s.Report(reportSocket, nil, made)
+	s.Close(made)
+	s.Jump(&next)
+	s.Mark(&failed)
+	s.Report(reportSocket, args{made})
+	s.Jump(&next)
+}

@@ -1,0 +1,193 @@
+//go:build linux && (amd64 || arm64)
+
+package observe
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/sys"
+)
+
+// The bounds on what a run can make the tracer hold.
+const (
+	maxOwnSockets = 1 << 16
+	maxConnecting = 256
+)
+
+// connections is the state of the connections that the tracer makes for the
+// run, on kernels whose Landlock cannot tell the run's unix sockets from the host's.
+type connections struct {
+	ownSockets map[socketID]bool
+	// pending holds the blocking connections in progress, by the tracer's copy of the socket.
+	pending map[int]*thread
+	made    chan connection
+}
+
+type connection struct {
+	socket int
+	err    error
+}
+
+// socketID outlives the reuse of an inode number.
+type socketID struct {
+	major, minor uint32
+	inode        uint64
+	born         unix.StatxTimestamp
+}
+
+func (h *handle) socketID() socketID {
+	return socketID{h.stat.Dev_major, h.stat.Dev_minor, h.stat.Ino, h.stat.Btime}
+}
+
+// adoptSocket remembers the file that a thread has just bound. Another thread
+// may have moved a socket of the host's to that name, so the file must also
+// be younger than the run.
+func (t *Tracer) adoptSocket(th *thread, at location) {
+	file, err := t.grasp(th, at)
+	if err != nil {
+		return
+	}
+	defer file.close()
+	born := time.Unix(file.stat.Btime.Sec, int64(file.stat.Btime.Nsec))
+	young := file.stat.Mask&unix.STATX_BTIME != 0 && !born.Before(t.attached)
+	if !young && !t.onlyInside(file.path) || !t.plan.View.CanWrite(file.path) || len(t.ownSockets) >= maxOwnSockets {
+		return
+	}
+	if t.ownSockets == nil {
+		t.ownSockets = map[socketID]bool{}
+	}
+	t.ownSockets[file.socketID()] = true
+}
+
+func (t *Tracer) onlyInside(name string) bool {
+	return plan.WithinAny(name, t.plan.View.Private) && !plan.WithinAny(name, t.plan.View.Writable)
+}
+
+// brokerConnect makes a connection of any family: a thread's descriptor and
+// address can both change after they are read, so none can be left to it.
+func (t *Tracer) brokerConnect(th *thread) decision {
+	a, err := readAddress(th)
+	switch {
+	case errors.Is(err, unix.EPERM):
+		return fail(t.refuseSocket(""))
+	case err != nil:
+		return answer(err)
+	case a.inet.IsValid() && t.plan.Guards.Offline:
+		return fail(t.judgeAddress(th, unix.EACCES))
+	case a.abstract != "" && !t.plan.Isolation.OwnNetwork:
+		if !hostListens(a.abstract) {
+			return fail(unix.ECONNREFUSED)
+		}
+		t.deny(plan.OpConnect, a.abstract, "")
+		return fail(unix.EACCES)
+	case a.path == "":
+		return t.connect(th, a.raw, nil)
+	}
+	at := t.walk(th, "/cwd", a.path, true)
+	file, err := t.grasp(th, at)
+	if err != nil {
+		return answer(err)
+	}
+	granted := slices.Contains(t.plan.View.Sockets, file.path) || t.ownSockets[file.socketID()]
+	if !granted || !can(file.name(), unix.W_OK) {
+		defer file.close()
+		return fail(t.refuseSocket(file.path))
+	}
+	return t.connect(th, file.address(), file)
+}
+
+// connect connects the thread's socket to address, and then closes file.
+func (t *Tracer) connect(th *thread, address []byte, file *handle) decision {
+	attempt := func(socket int, err error) error {
+		if file != nil {
+			defer file.close()
+		}
+		for err == nil {
+			if err = sys.Connect(socket, address); !errors.Is(err, unix.EINTR) {
+				break
+			}
+			err = nil
+		}
+		return err
+	}
+	socket, err := t.borrow(th, int(int32(th.call.Args[0])))
+	if err != nil {
+		return answer(attempt(0, err))
+	}
+	// A routing socket never blocks, and must not be used with the helper's capabilities.
+	if family, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN); family == unix.AF_NETLINK {
+		defer unix.Close(socket)
+		return answer(attempt(socket, nil))
+	}
+	if len(t.pending) == maxConnecting {
+		defer unix.Close(socket)
+		return answer(attempt(0, unix.EAGAIN))
+	}
+	// Even a socket that does not block now can be made to, and must not stall the tracer.
+	if t.pending == nil {
+		t.pending, t.made = map[int]*thread{}, make(chan connection, maxConnecting)
+	}
+	t.pending[socket] = th
+	go func() { t.made <- connection{socket, attempt(socket, nil)} }()
+	return decision{then: hold}
+}
+
+// borrow returns the tracer's own copy of one of the thread's descriptors.
+func (t *Tracer) borrow(th *thread, fd int) (int, error) {
+	if t.plan.Guards.Sockets != plan.SocketsBrokered {
+		return 0, unix.EACCES
+	}
+	process, err := strconv.Atoi(statusOf(int(th.id), "Tgid"))
+	if err != nil {
+		return 0, unix.ESRCH
+	}
+	pidfd, err := unix.PidfdOpen(process, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(pidfd)
+	return unix.PidfdGetfd(pidfd, fd, 0)
+}
+
+// awaitConnection waits briefly for a pending connection, and answers its thread.
+func (t *Tracer) awaitConnection(patience time.Duration) {
+	select {
+	case c := <-t.made:
+		th := t.pending[c.socket]
+		delete(t.pending, c.socket)
+		unix.Close(c.socket)
+		if t.threads[th.id] != th {
+			return // It was killed meanwhile.
+		}
+		d := answer(c.err)
+		if a, _ := readAddress(th); a.path == "" {
+			t.judgeAddress(th, unix.Errno(-d.result))
+		}
+		if err := t.carryOut(th, d); err != nil && !errors.Is(err, unix.ESRCH) {
+			t.end()
+		}
+	case <-time.After(patience):
+	}
+}
+
+// abandonConnections cuts short the connections that outlast the run.
+func (t *Tracer) abandonConnections() {
+	count := len(t.pending)
+	if count == 0 {
+		return
+	}
+	for socket := range t.pending {
+		_ = unix.Shutdown(socket, unix.SHUT_RDWR) // It may have finished by itself.
+	}
+	go func() {
+		for range count {
+			unix.Close((<-t.made).socket)
+		}
+	}()
+}

@@ -1,0 +1,242 @@
+//go:build linux && (amd64 || arm64)
+
+package observe
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/seccomp"
+	"github.com/confine/confine/internal/sys"
+)
+
+const (
+	// With EXITKILL the tree dies with the tracing thread, however that ends.
+	options = unix.PTRACE_O_EXITKILL | unix.PTRACE_O_TRACESECCOMP | unix.PTRACE_O_TRACESYSGOOD |
+		unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEEXEC
+	leavingCall = unix.SIGTRAP | 0x80
+)
+
+// Tracer follows every thread of one run. Attach and Run must be called on one
+// locked thread, whose power over files is the command's.
+type Tracer struct {
+	plan   *plan.Plan
+	table  *seccomp.Table
+	ledger *plan.Ledger
+	leader sys.Tracee
+	// attached is by the clock that stamps files.
+	attached time.Time
+
+	threads map[sys.Tracee]*thread
+	// early holds the threads that showed up before their parent announced them.
+	early map[sys.Tracee]bool
+	census
+	// begun is false while the leader is still trying its canary, and ending is
+	// true once it has died.
+	begun, ending bool
+	// forgedSizeSignals counts the SIGXFSZ that the run sent itself.
+	forgedSizeSignals int
+	connections
+
+	mu        sync.Mutex
+	processes map[int]bool
+	deadCPU   time.Duration
+}
+
+// thread is a tracee, and the call that it is in.
+type thread struct {
+	id sys.Tracee
+	// asked is the call as the thread made it, and call is what runs instead.
+	asked, call sys.Call
+	rule        *seccomp.Rule
+	spawning    bool
+}
+
+// Attach starts tracing the process that will become the command.
+func Attach(pid int, p *plan.Plan, table *seccomp.Table, ledger *plan.Ledger) (*Tracer, error) {
+	t := &Tracer{
+		plan: p, table: table, ledger: ledger, leader: sys.Tracee(pid),
+		threads: map[sys.Tracee]*thread{}, early: map[sys.Tracee]bool{}, processes: map[int]bool{},
+	}
+	if err := t.leader.Request(unix.PTRACE_SEIZE, options); err != nil {
+		return nil, err
+	}
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now); err != nil {
+		return nil, err
+	}
+	t.attached = time.Unix(now.Unix())
+	t.admit(t.leader)
+	return t, nil
+}
+
+// Run traces until the leader has died, kills what is left, and returns when
+// nothing is. An error means that it had to end the run early.
+func (t *Tracer) Run() error {
+	defer t.abandonConnections()
+	var failure error
+	for {
+		event, err := t.next()
+		switch {
+		case errors.Is(err, unix.ECHILD):
+			return failure
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
+			t.end()
+			return fmt.Errorf("wait for the command: %w", err)
+		}
+		if event.Dead {
+			t.bury(event)
+		} else if err := t.stopped(event); err != nil && !errors.Is(err, unix.ESRCH) {
+			// The thread is still stopped, so its call never runs.
+			failure = fmt.Errorf("trace the command: %w", err)
+			t.end()
+		}
+	}
+}
+
+func (t *Tracer) next() (sys.Event, error) {
+	// A connection cannot interrupt a wait for the kernel, so the two take turns.
+	for len(t.pending) > 0 {
+		if len(t.made) == 0 {
+			if event, err := sys.Peek(false); err != nil || event.Tracee != 0 {
+				return event, err
+			}
+		}
+		t.awaitConnection(200 * time.Microsecond)
+	}
+	return sys.Peek(true)
+}
+
+func (t *Tracer) stopped(event sys.Event) error {
+	th := t.threads[event.Tracee]
+	if th == nil {
+		th, t.early[event.Tracee] = t.admit(event.Tracee), true
+	}
+	if t.ending {
+		event.Collect()
+		return unix.Kill(int(th.id), unix.SIGKILL)
+	}
+	switch event.Ptrace {
+	case unix.PTRACE_EVENT_SECCOMP:
+		return t.enter(th)
+	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
+		child, err := unix.PtraceGetEventMsg(int(th.id))
+		if err != nil {
+			return err
+		}
+		t.announce(sys.Tracee(child))
+		t.settle(th)
+	case unix.PTRACE_EVENT_EXEC:
+		event.Collect()
+		t.begun = true
+		t.settle(th)
+		t.threads[th.id] = &thread{id: th.id} // The call that the old owner of this id was in is gone.
+		// A thread that runs a program takes the id of its process.
+		if former, err := unix.PtraceGetEventMsg(int(th.id)); err == nil && sys.Tracee(former) != th.id {
+			delete(t.threads, sys.Tracee(former))
+		}
+	case unix.PTRACE_EVENT_STOP:
+		if event.Signal != unix.SIGTRAP {
+			return th.id.Request(unix.PTRACE_LISTEN, 0) // Job control: it stays stopped.
+		}
+	default:
+		if event.Signal == leavingCall {
+			return t.leave(th)
+		}
+		t.noteSignal(th, event.Signal)
+		return th.id.Request(unix.PTRACE_CONT, uintptr(event.Signal))
+	}
+	return th.id.Request(unix.PTRACE_CONT, 0)
+}
+
+// noteSignal reports the file-size limit, whose signal a tracer sees even if the program ignores it.
+func (t *Tracer) noteSignal(th *thread, signal syscall.Signal) {
+	const fromKernelOrKill = 0
+	if signal != unix.SIGXFSZ || t.plan.Limits.FileSize == 0 {
+		return
+	}
+	if code, err := th.id.SignalCode(); err != nil || code != fromKernelOrKill {
+		return
+	}
+	if t.forgedSizeSignals > 0 {
+		t.forgedSizeSignals--
+		return
+	}
+	t.limitHit(plan.MaxFileSize)
+}
+
+func (t *Tracer) admit(id sys.Tracee) *thread {
+	th := &thread{id: id}
+	t.threads[id] = th
+	t.born++
+	if unix.Tgkill(int(id), int(id), 0) == nil {
+		t.mu.Lock()
+		t.processes[int(id)] = true
+		t.mu.Unlock()
+	}
+	return th
+}
+
+func (t *Tracer) announce(child sys.Tracee) {
+	if t.early[child] {
+		delete(t.early, child)
+	} else {
+		t.admit(child)
+	}
+}
+
+func (t *Tracer) bury(event sys.Event) {
+	pid := int(event.Tracee)
+	th := t.threads[event.Tracee]
+	if th == nil {
+		th, t.early[event.Tracee] = t.admit(event.Tracee), true
+	}
+	t.settle(th)
+	delete(t.threads, th.id)
+	t.mu.Lock()
+	if t.processes[pid] {
+		delete(t.processes, pid)
+		t.deadCPU += sys.CPUTime(pid)
+		t.noteZombie(pid)
+	}
+	t.mu.Unlock()
+	if th.id == t.leader {
+		t.end()
+	}
+	event.Collect()
+}
+
+func (t *Tracer) end() {
+	t.ending = true
+	for id := range t.threads {
+		if id.Traced() {
+			_ = unix.Kill(int(id), unix.SIGKILL) // It fails only for the dead.
+		}
+	}
+}
+
+// Processes returns the run's live processes and the CPU time of its dead ones.
+// Any goroutine may call it.
+func (t *Tracer) Processes() ([]int, time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.processes)), t.deadCPU
+}
+
+func (t *Tracer) deny(op plan.Op, target, hint string) {
+	if t.begun {
+		t.ledger.Add(plan.Denial{Op: op, Target: target, Hint: hint})
+	}
+}
+
+func (t *Tracer) limitHit(name plan.Feature) { t.ledger.Add(t.plan.Limits.LimitHit(name)) }

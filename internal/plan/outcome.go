@@ -1,0 +1,100 @@
+package plan
+
+import (
+	"fmt"
+	"syscall"
+	"time"
+)
+
+// Outcome is what became of a plan, once its whole tree is dead.
+type Outcome struct {
+	// Started is false only if the command certainly never began.
+	Started bool
+	Failure *Failure
+	// Exited says that Code holds the command's exit code. Otherwise Signal,
+	// if it is not zero, ended the command.
+	Exited       bool
+	Code, Signal int
+	Denials      []Denial
+	CPU          time.Duration
+	PeakMemory   int64
+	MemoryMethod MemoryMethod
+}
+
+// MemoryMethod says how memory was measured.
+type MemoryMethod string
+
+// The memory methods.
+const (
+	ByCgroup   MemoryMethod = "cgroup"
+	BySampling MemoryMethod = "sampling"
+	ByRusage   MemoryMethod = "rusage"
+)
+
+// Code is the kind of a Failure.
+type Code string
+
+// The kinds of failure.
+const (
+	Invalid       Code = "invalid"
+	Unavailable   Code = "unavailable"
+	Setup         Code = "setup"
+	Canary        Code = "canary"
+	NotFound      Code = "not-found"
+	NotExecutable Code = "not-executable"
+	Canceled      Code = "canceled"
+	Internal      Code = "internal"
+)
+
+// Ability is something that a host proves only when it is tried.
+type Ability uint8
+
+// The abilities.
+const (
+	Tracing   Ability = iota + 1 // ptrace
+	Borrowing                    // pidfd_getfd
+	Isolating                    // the plan's way of acquiring privilege
+)
+
+// Failure is why a run did not start, or did not finish.
+type Failure struct {
+	Code          Code
+	Message, Hint string
+	// Lacks names the ability whose absence caused the failure. A plan that
+	// does without it may still work.
+	Lacks Ability
+}
+
+// Fail returns a failure with a formatted message.
+func Fail(code Code, format string, args ...any) *Failure {
+	return &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// WithHint adds what to do next.
+func (f *Failure) WithHint(hint string) *Failure {
+	f.Hint = hint
+	return f
+}
+
+// Lacking records the ability whose absence caused the failure.
+func (f *Failure) Lacking(ability Ability) *Failure {
+	f.Lacks = ability
+	return f
+}
+
+// ExecFailure explains why a plan's program could not be run. A zero errno
+// means that none of its candidates exists.
+func ExecFailure(p *Plan, errno syscall.Errno) *Failure {
+	switch name := p.Args[0]; errno {
+	case 0:
+		return Fail(NotFound, "run %q: not found in the run's PATH", name).WithHint("give its full path, or pass your own PATH with --env PATH")
+	case syscall.ENOENT, syscall.ENOTDIR:
+		return Fail(NotFound, "run %q: it, or its interpreter, does not exist", name)
+	case syscall.E2BIG:
+		return Fail(Invalid, "run %q: %v", name, errno)
+	case syscall.ENOEXEC:
+		return Fail(NotExecutable, "run %q: %v", name, errno).WithHint("a script needs a #! line")
+	default:
+		return Fail(NotExecutable, "run %q: %v", name, errno)
+	}
+}

@@ -1,0 +1,56 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+)
+
+// View is the file policy as the tracer needs it, to tell a refusal of the
+// sandbox's from a failure that would have happened anyway.
+type View struct {
+	Writable []string
+	// Private are the writable file systems that exist only in the run.
+	Private           []string
+	Protected, Hidden []Restriction
+	// Sockets are the host's unix sockets that the run may reach.
+	Sockets []string
+	// Layered says that the root has changes which the host does not see.
+	Layered bool
+	// SharedMemory stands in for /dev/shm where nothing can be mounted there.
+	SharedMemory string
+}
+
+// Restriction is a path that is protected or hidden.
+type Restriction struct {
+	Path string
+	// Builtin restrictions are lifted by a grant that names them.
+	Builtin bool
+}
+
+// Within reports whether path is dir or lies beneath it. Both are clean.
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// WithinAny reports whether path is within one of dirs.
+func WithinAny(path string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(path, dir) })
+}
+
+// Covering returns the restriction that holds path, preferring one that no grant lifts.
+func Covering(list []Restriction, path string) (found Restriction, ok bool) {
+	for _, r := range list {
+		if Within(path, r.Path) && (!ok || found.Builtin) {
+			found, ok = r, true
+		}
+	}
+	return found, ok
+}
+
+// CanWrite reports whether the policy lets the run change path.
+func (v *View) CanWrite(path string) bool {
+	_, protected := Covering(v.Protected, path)
+	_, hidden := Covering(v.Hidden, path)
+	return !protected && !hidden && (WithinAny(path, v.Writable) || WithinAny(path, v.Private))
+}

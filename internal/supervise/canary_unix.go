@@ -1,0 +1,35 @@
+//go:build unix
+
+package supervise
+
+import (
+	"errors"
+	"os"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/plan"
+)
+
+// checkCanary passes only a refusal: a full disk or a missing folder proves
+// nothing. It also looks for the file itself, whatever it was told.
+func checkCanary(canary string, errno syscall.Errno) *plan.Failure {
+	if _, err := os.Lstat(canary); !errors.Is(err, os.ErrNotExist) || errno == 0 {
+		_ = os.Remove(canary) // The run is refused either way.
+		return plan.Fail(plan.Canary, "the sandbox let a write to %q through", canary)
+	}
+	if errno != unix.EROFS && errno != unix.EACCES && errno != unix.EPERM {
+		return plan.Fail(plan.Canary, "the write to %q failed, but was not refused: %v", canary, errno)
+	}
+	return nil
+}
+
+// SignalName returns a name such as SIGSEGV.
+func SignalName(number int) string {
+	if name := unix.SignalName(syscall.Signal(number)); name != "" {
+		return name
+	}
+	return "SIG" + strconv.Itoa(number)
+}

@@ -1,0 +1,13 @@
+//go:build unix && !linux
+
+package supervise
+
+import "errors"
+
+const bytesInPipe = 0x4004667f // FIONREAD
+
+// Only Linux can resize a pipe, or move and lend its pages.
+
+func (*output) widen(int)        {}
+func (*output) splice(int) error { return errors.ErrUnsupported }
+func (*input) lend() bool        { return true }

@@ -1,0 +1,36 @@
+// Package supervise is the caller's side of a run: it checks the sandbox from
+// outside, gives the word to start, carries the streams and keeps the deadline.
+package supervise
+
+import (
+	"io"
+	"os"
+	"time"
+
+	"github.com/confine/confine/internal/plan"
+)
+
+// Job is a plan and its connections to the caller.
+type Job struct {
+	Plan           *plan.Plan
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// ErrorText, if not nil, also sees all that is written to Stderr.
+	ErrorText io.Writer
+	// Terminal and Stopped are as in package runopt.
+	Terminal *os.File
+	Stopped  func()
+	Signals  <-chan os.Signal
+	// SetupTime bounds everything before the command starts.
+	SetupTime time.Duration
+}
+
+// Report is what came of a Job.
+type Report struct {
+	plan.Outcome
+	TimedOut bool
+	Wall     time.Duration
+}
+
+// DefaultSetupTime is long enough for a host that is merely overloaded.
+const DefaultSetupTime = time.Minute

@@ -1,0 +1,62 @@
+//go:build linux && (amd64 || arm64)
+
+package sys
+
+import (
+	"os"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// LandlockABI returns the kernel's Landlock version.
+func LandlockABI() (int, error) {
+	abi, _, errno := unix.RawSyscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(abi), nil
+}
+
+// ShedCapabilities leaves the calling thread, which must be locked and never
+// reused, with no power over files beyond its user's. It keeps the power to trace.
+func ShedCapabilities() error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return os.NewSyscallError("capget", err)
+	}
+	sets[0].Effective &= 1 << unix.CAP_SYS_PTRACE
+	sets[1].Effective = 0
+	return os.NewSyscallError("capset", unix.Capset(&header, &sets[0]))
+}
+
+// Connect connects a socket to an address in the kernel's own format.
+func Connect(fd int, address []byte) error {
+	_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(address))), uintptr(len(address)))
+	return errorOf(errno)
+}
+
+// Ioctl makes a request whose argument points to data.
+func Ioctl(fd int, request uint32, data []byte) error {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), uintptr(request), uintptr(unsafe.Pointer(unsafe.SliceData(data))))
+	return errorOf(errno)
+}
+
+// SetFileAttr is file_setattr.
+func SetFileAttr(path string, attr []byte) error {
+	name, err := unix.BytePtrFromString(path)
+	if err != nil {
+		return err
+	}
+	cwd := unix.AT_FDCWD
+	_, _, errno := unix.Syscall6(unix.SYS_FILE_SETATTR, uintptr(cwd), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(unsafe.SliceData(attr))), uintptr(len(attr)), 0, 0)
+	return errorOf(errno)
+}
+
+// ShareMemory reports whether two processes are known to have one address space.
+func ShareMemory(a, b int) bool {
+	const compareVM = 1
+	order, _, errno := unix.RawSyscall6(unix.SYS_KCMP, uintptr(a), uintptr(b), compareVM, 0, 0, 0)
+	return errno == 0 && order == 0
+}

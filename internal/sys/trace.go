@@ -1,0 +1,137 @@
+//go:build linux && (amd64 || arm64)
+
+package sys
+
+import (
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Args are the arguments of a system call.
+type Args [6]uint64
+
+// Call is a traced thread's system call, as PTRACE_GET_SYSCALL_INFO gives it.
+type Call struct {
+	_     [2]uint64
+	Stack uint64
+	// Nr is the call's number at its entry, and its result at its exit.
+	Nr   int64
+	Args Args
+	_    uint64
+}
+
+// Tracee is a thread that the calling thread traces.
+type Tracee int
+
+func errorOf(errno syscall.Errno) error {
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// Request makes a ptrace request that takes a number.
+func (t Tracee) Request(request int, data uintptr) error {
+	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(t), 0, data, 0, 0)
+	return errorOf(errno)
+}
+
+func (t Tracee) requestWith(request int, addr uintptr, data unsafe.Pointer) error {
+	_, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, uintptr(request), uintptr(t), addr, uintptr(data), 0, 0)
+	return errorOf(errno)
+}
+
+// ReadCall fills in the call that t is stopped in.
+func (t Tracee) ReadCall(call *Call) error {
+	return t.requestWith(unix.PTRACE_GET_SYSCALL_INFO, unsafe.Sizeof(*call), unsafe.Pointer(call))
+}
+
+// SignalCode returns the si_code of the signal that t is stopped with.
+func (t Tracee) SignalCode() (code int32, err error) {
+	var info childInfo
+	err = t.requestWith(unix.PTRACE_GETSIGINFO, 0, unsafe.Pointer(&info))
+	return info.Code, err
+}
+
+// Read copies from t's memory, and returns how much it could.
+func (t Tracee) Read(address uint64, into []byte) (int, error) {
+	if len(into) == 0 {
+		return 0, nil
+	}
+	local := []unix.Iovec{{Base: &into[0], Len: uint64(len(into))}}
+	return unix.ProcessVMReadv(int(t), local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}, 0)
+}
+
+// Write copies to t's memory.
+func (t Tracee) Write(address uint64, data []byte) error {
+	local := []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}
+	n, err := unix.ProcessVMWritev(int(t), local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(data)}}, 0)
+	if err == nil && n < len(data) {
+		return unix.EFAULT
+	}
+	return err
+}
+
+// childInfo is a siginfo_t, as waitid fills it.
+type childInfo struct {
+	_, _, Code, _  int32
+	Pid, _, Status int32
+	_              [25]int32
+}
+
+// Event is a change in the state of a tracee.
+type Event struct {
+	Tracee Tracee
+	Dead   bool
+	// Signal and Ptrace are the two halves of a stop's status.
+	Signal syscall.Signal
+	Ptrace int
+}
+
+// Peek waits for an event of one of this thread's tracees, and leaves it
+// pending: a dead process can still be measured until Collect. Without block,
+// it returns a zero Event if there is none.
+func Peek(block bool) (Event, error) {
+	const options, trapped = unix.WEXITED | unix.WNOWAIT | unix.WNOTHREAD, 4
+	var info childInfo
+	var errno syscall.Errno
+	if block {
+		_, _, errno = unix.Syscall6(unix.SYS_WAITID, unix.P_ALL, 0, uintptr(unsafe.Pointer(&info)), options, 0, 0)
+	} else {
+		_, _, errno = unix.RawSyscall6(unix.SYS_WAITID, unix.P_ALL, 0, uintptr(unsafe.Pointer(&info)), options|unix.WNOHANG, 0, 0)
+	}
+	if errno != 0 || info.Pid == 0 {
+		return Event{}, errorOf(errno)
+	}
+	return Event{Tracee(info.Pid), info.Code != trapped, syscall.Signal(info.Status & 0xff), int(info.Status >> 8)}, nil
+}
+
+// Collect takes the event that Peek saw. A stop needs that only if it is an exec.
+func (e Event) Collect() {
+	options := unix.WSTOPPED
+	if e.Dead {
+		options = unix.WEXITED
+	}
+	var info unix.Siginfo
+	// If the event is gone, a newer one has replaced it and Peek finds that.
+	_ = unix.Waitid(unix.P_PID, int(e.Tracee), &info, options|unix.WNOHANG|unix.WALL|unix.WNOTHREAD, nil)
+}
+
+// CPUTime returns the time that all threads of a process have used, or zero if it is gone.
+func CPUTime(pid int) time.Duration {
+	const schedulerClock = 2
+	var ts unix.Timespec
+	if unix.ClockGettime(int32(^pid<<3|schedulerClock), &ts) != nil {
+		return 0
+	}
+	return time.Duration(ts.Nano())
+}
+
+// Traced reports whether the calling thread traces t, by the kernel's own account.
+func (t Tracee) Traced() bool {
+	var info unix.Siginfo
+	return t > 0 && unix.Waitid(unix.P_PID, int(t), &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WNOTHREAD, nil) == nil
+}
