@@ -17,6 +17,9 @@ func commands() []*cobra.Command {
 		newRunCommand(),
 		newExplainCommand(),
 		newSuggestCommand(),
+		newDoctorCommand(),
+		newChangesCommand(),
+		newProveCommand(),
 	}
 }
 
@@ -60,7 +63,7 @@ func newRootCommand() *cobra.Command {
 		Long: `confine runs a program so that it can change nothing outside one folder, reach
 no network and leave no process behind, and reports what was refused.`,
 		Example: `  confine run -- go test ./...
-  confine run --preset node --allow-host registry.npmjs.org -- npm ci
+  confine run --preset node --allow-host registry.example.org -- npm ci
   confine run --root ./work --timeout 5s --max-memory 256M --json -- ./submission
   confine doctor`,
 		Version:       display.Version(),

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -10,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
@@ -17,6 +19,7 @@ import (
 	"github.com/confine/confine/internal/cli/terminal"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/settings"
+	"github.com/confine/confine/overlay"
 )
 
 func newRunCommand() *cobra.Command {
@@ -38,20 +41,19 @@ Otherwise it is the command's own, or 128 plus a signal's number, or:
   126  the program cannot be run
   127  there is no such program`,
 		Example: `  confine run -- go test ./...
-  confine run --preset node --allow-host registry.npmjs.org -- npm ci
+  confine run --preset node --allow-host registry.example.org -- npm ci
   confine run --root ./work --timeout 5s --max-memory 256M --json -- ./submission`,
 	}
 	flags := addRunFlags(cmd)
-	// Cobra would print a parse error itself, where --json promises a result.
-	cmd.DisableFlagParsing = true
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if unknown := (*pflag.NotExistError)(nil); errors.As(err, &unknown) && len(unknown.GetSpecifiedName()) > 1 {
+			err = fmt.Errorf("%w (did you mean --%s?)", err, settings.Nearest(unknown.GetSpecifiedName()))
+		}
+		// Parsing stopped at the fault, and --json may come after it.
+		return deliver(invalid(usageError(cmd, err)), wantsJSON(os.Args), nil)
+	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := cmd.Flags().Parse(args); err != nil {
-			return deliver(invalid(usageError(cmd, err)), wantsJSON(args), nil)
-		}
-		if cmd.Flags().Changed("help") {
-			return cmd.Help()
-		}
-		return run(cmd.Context(), flags, cmd.Flags().Args())
+		return run(cmd.Context(), flags, args)
 	}
 	return cmd
 }
@@ -60,7 +62,12 @@ Otherwise it is the command's own, or 128 plus a signal's number, or:
 func addRunFlags(cmd *cobra.Command) *runflags.Flags {
 	cmd.DisableFlagsInUseLine = true
 	cmd.Flags().SetInterspersed(false)
-	return runflags.Register(cmd.Flags(), runflags.Options{Root: true, Project: true, Output: true})
+	flags := runflags.Register(cmd.Flags(), runflags.Options{Root: true, Project: true, Output: true})
+	for _, key := range []settings.Key{settings.Preset, settings.ReadScope, settings.Observe, settings.Backend} {
+		choices := cobra.FixedCompletions(settings.Choices(key), cobra.ShellCompDirectiveNoFileComp)
+		_ = cmd.RegisterFlagCompletionFunc(string(key), choices) // It fails only for a flag that is missing.
+	}
+	return flags
 }
 
 // wantsJSON looks for --json in arguments that could not be parsed.
@@ -115,7 +122,7 @@ func execute(ctx context.Context, request settings.Resolved) confine.Result {
 		ctx = runopt.With(ctx, session.Options())
 	}
 	if request.Overlay != "" {
-		return invalid(fmt.Errorf("--overlay: this build cannot collect changes in %q", request.Overlay))
+		return overlay.Run(ctx, cmd, request.Overlay)
 	}
 	return confine.Run(ctx, cmd)
 }
