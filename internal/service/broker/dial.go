@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/netip"
 	"net/url"
 	"strconv"
@@ -27,14 +28,18 @@ type Remote struct {
 // Dial connects, and from then on reconnects for as long as it takes.
 func Dial(remote Remote, log *slog.Logger) (*nats.Conn, error) {
 	opts := clientOptions(log)
+	secure := remote.CA != "" || remote.Cert != ""
 	for address := range strings.SplitSeq(remote.URL, ",") {
 		u, err := parse(address)
 		if err != nil {
 			return nil, err
 		}
-		if !Loopback(u.Hostname()) && !remote.AllowPlaintext {
-			opts = append(opts, nats.Secure())
-		}
+		secure = secure || u.Scheme == "tls" || !Loopback(u.Hostname()) && !remote.AllowPlaintext
+	}
+	if secure {
+		opts = append(opts, nats.Secure())
+	} else if !remote.AllowPlaintext {
+		opts = append(opts, nats.SetCustomDialer(loopbackDialer{}))
 	}
 	if remote.Token != "" {
 		opts = append(opts, nats.Token(remote.Token))
@@ -50,11 +55,22 @@ func Dial(remote Remote, log *slog.Logger) (*nats.Conn, error) {
 	}
 	conn, err := nats.Connect(remote.URL, opts...)
 	if errors.Is(err, nats.ErrSecureConnWanted) {
-		return nil, fmt.Errorf("connect to NATS at %s: it has no TLS (on a trusted network, --allow-plaintext accepts that)", remote.URL)
+		return nil, fmt.Errorf("connect to NATS at %s: it has no TLS (on a trusted network, use nats:// with --allow-plaintext)", remote.URL)
 	} else if err != nil {
 		return nil, fmt.Errorf("connect to NATS at %s: %w", remote.URL, err)
 	}
 	return conn, nil
+}
+
+// loopbackDialer keeps a connection without TLS from following a cluster to
+// its members on other machines.
+type loopbackDialer struct{}
+
+func (loopbackDialer) Dial(network, address string) (net.Conn, error) {
+	if host, _, err := net.SplitHostPort(address); err != nil || !Loopback(host) {
+		return nil, fmt.Errorf("%s is on another machine, and the connection has no TLS", address)
+	}
+	return net.DialTimeout(network, address, nats.DefaultTimeout)
 }
 
 func parse(address string) (*url.URL, error) {
@@ -96,6 +112,7 @@ func clientOptions(log *slog.Logger) []nats.Option {
 	return []nats.Option{
 		nats.Name("confined"),
 		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(250 * time.Millisecond),
 		nats.PingInterval(4 * time.Second),
 		nats.ReconnectBufSize(-1), // A write fails at once, and does not wait in memory.

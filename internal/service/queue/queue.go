@@ -229,3 +229,6 @@ func (q *Queue) ServerPorts(ctx context.Context) ([]int, error) {
 	}
 	return all, nil
 }
+
+// Connected reports whether the connection to NATS is up.
+func (q *Queue) Connected() bool { return q.conn.IsConnected() }

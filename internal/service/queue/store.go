@@ -151,6 +151,18 @@ func (q *Queue) result(ctx context.Context, id ID) ([]byte, error) {
 // server that is away, and withdraws the job if ctx ends first.
 func (q *Queue) Do(ctx context.Context, body []byte) ([]byte, error) {
 	id := NewID()
+	return q.await(ctx, id, func() error {
+		return q.persist(ctx, func() error { return q.Submit(ctx, id, body) })
+	})
+}
+
+// Try is Do, but fails if the job cannot be stored at once.
+func (q *Queue) Try(ctx context.Context, body []byte) ([]byte, error) {
+	id := NewID()
+	return q.await(ctx, id, func() error { return q.Submit(ctx, id, body) })
+}
+
+func (q *Queue) await(ctx context.Context, id ID, submit func() error) ([]byte, error) {
 	done := make(chan *nats.Msg, 1)
 	sub, err := q.conn.ChanSubscribe(doneSubject+string(id), done)
 	if err != nil {
@@ -158,11 +170,11 @@ func (q *Queue) Do(ctx context.Context, body []byte) ([]byte, error) {
 	}
 	defer sub.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
 
-	if err := q.persist(ctx, func() error { return q.Submit(ctx, id, body) }); err != nil {
+	if err := submit(); err != nil {
 		return nil, err
 	}
 	// The notice is lost if the connection is down when it is sent.
-	poll := time.NewTicker(2 * time.Second)
+	poll := time.NewTicker(5 * time.Second)
 	defer poll.Stop()
 	for {
 		select {
@@ -193,14 +205,14 @@ func (q *Queue) withdraw(ctx context.Context, id ID) {
 func (q *Queue) persist(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		if err == nil || q.conn.IsClosed() || !pause(ctx, retryPause) {
+		if err == nil || q.conn.IsClosed() || !Pause(ctx, retryPause) {
 			return err
 		}
 	}
 }
 
-// pause waits for d, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
+// Pause waits for d, and reports false if ctx ended first.
+func Pause(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -42,7 +42,7 @@ func (q *Queue) Take(ctx context.Context) (*Claim, error) {
 	held, stop := context.WithCancel(context.WithoutCancel(ctx))
 	c := &Claim{ID: ID(strings.TrimPrefix(msg.Subject(), jobSubject)), Attempt: int(meta.NumDelivered), queue: q, msg: msg, stop: stop}
 	go func() {
-		for pause(held, q.lease/4) {
+		for Pause(held, q.lease/4) {
 			_ = msg.InProgress() // At worst the job runs twice.
 		}
 	}()

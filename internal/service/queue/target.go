@@ -33,7 +33,7 @@ func (q *Queue) Share(ctx context.Context, archive io.Reader) (id ID, remove fun
 	}
 	wanted, stop := context.WithCancel(ctx)
 	go func() {
-		for pause(wanted, renewEvery) {
+		for Pause(wanted, renewEvery) {
 			_ = q.inputs.UpdateMeta(wanted, meta.Name, meta) // Several more follow within the grace.
 		}
 	}()

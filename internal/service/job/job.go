@@ -1,0 +1,98 @@
+package job
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/service/queue"
+	"github.com/confine/confine/proof"
+)
+
+const version = 1
+
+// Job is a request as the queue holds it. A finding and a patch are kept as
+// bytes, which encoding would otherwise respell.
+type Job struct {
+	Version int     `json:"version"`
+	Request Request `json:"request"`
+	// Finding and Patch stand in for the request's own.
+	Finding []byte `json:"finding,omitempty"`
+	Patch   []byte `json:"patch,omitempty"`
+	// Line and Problem are those of a proof.Finding.
+	Line    int    `json:"line,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	// Target names a shared target for the finding.
+	Target queue.ID `json:"target,omitempty"`
+}
+
+// New returns the job that carries req.
+func New(req Request) Job {
+	j := Job{Finding: req.Finding, Patch: []byte(req.Patch)}
+	req.Finding, req.Patch = nil, ""
+	j.Request = req
+	return j
+}
+
+// Encode returns the job's stored form.
+func (j Job) Encode() ([]byte, error) {
+	j.Version = version
+	return json.Marshal(j)
+}
+
+// Decode reads what Encode wrote. It refuses a key that it does not know,
+// which may be a limit that would go unenforced.
+func Decode(text []byte) (Job, error) {
+	var j Job
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.DisallowUnknownFields()
+	err := dec.Decode(&j)
+	if j.Version > version || err == nil && j.Version != version {
+		return j, fmt.Errorf("the job has format version %d, and this worker knows %d", j.Version, version)
+	} else if err != nil {
+		return j, fmt.Errorf("read the job: %w", err)
+	}
+	return j, nil
+}
+
+func (j Job) isCommand() bool { return j.Finding == nil && j.Problem == "" }
+
+func (j Job) finding() proof.Finding {
+	return proof.Finding{JSON: j.Finding, Line: j.Line, Problem: j.Problem}
+}
+
+// Failure is the result of a job that the workers have given up on.
+func (j Job) Failure(cause error) json.RawMessage {
+	if j.isCommand() {
+		result := Refusal(confine.ReasonInternal, cause)
+		result.Started, result.Stderr = true, nil // An earlier attempt may have begun.
+		return encode(result)
+	}
+	result := unrun(j.finding())
+	if result.Evidence.Malformed {
+		return result.JSON
+	}
+	result.Evidence.Reason = "set-up failed: " + cause.Error()
+	evidence := encode(result.Evidence)
+	answer, _ := findings.ParseObject(result.JSON) // An answer is always an object.
+	if bag := answer.Object(findings.KeyProperties); bag.Get(findings.KeyEvidence) != nil {
+		answer = answer.With(findings.KeyProperties, bag.With(findings.KeyEvidence, evidence).JSON())
+	}
+	return answer.With(findings.KeyEvidence, evidence).JSON()
+}
+
+// Refusal is the result of a command that did not reach confine.Run.
+func Refusal(code confine.ReasonCode, cause error) confine.Result {
+	return confine.Result{
+		Status: confine.StatusError, Backend: confine.BackendDisabled, Stderr: []byte(cause.Error()),
+		Reason:       &confine.Reason{Code: code, Message: cause.Error()},
+		DenialSource: confine.SourceStderr, Usage: confine.Usage{MemoryMethod: confine.MemoryNone},
+	}
+}
+
+func encode[T confine.Result | proof.Evidence](value T) json.RawMessage {
+	text, _ := json.Marshal(value) // Neither type holds anything that can fail.
+	return text
+}

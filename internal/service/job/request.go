@@ -1,0 +1,157 @@
+// Package job reads requests, and runs them under the operator's ceiling.
+package job
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/proof"
+)
+
+// Request asks for one command or one proof. It has no way to name a root or a grant.
+type Request struct {
+	Args        []string `json:"args,omitempty"`
+	Stdin       string   `json:"stdin,omitempty"`
+	StdinBase64 []byte   `json:"stdinBase64,omitempty"`
+	// Files fills the root of a command, or is the target of a finding.
+	Files   map[string]string `json:"files,omitempty"`
+	Finding json.RawMessage   `json:"finding,omitempty"`
+	Patch   string            `json:"patch,omitempty"`
+	Limits
+}
+
+// ErrNoArgs refuses a request with neither a program nor a finding.
+var ErrNoArgs = errors.New(`args: name a program, as in ["sh", "-c", "echo hello"]`)
+
+// Parse reads and checks a request that may hold only the given keys.
+func Parse(text []byte, keys []string) (Request, error) {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if !utf8.Valid(text) {
+		return Request{}, errors.New("the request is not UTF-8")
+	}
+	if err := checkKeys(text, keys); err != nil {
+		return Request{}, err
+	}
+	var req Request
+	if err := json.Unmarshal(text, &req); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return Request{}, fmt.Errorf("%s: want %s, got %s", strings.TrimPrefix(wrong.Field, "Limits."), describe(wrong.Type), wrong.Value)
+		}
+		return Request{}, fmt.Errorf("stdinBase64: %w", err) // The syntax is checked, and no other key can fail.
+	}
+	if string(req.Finding) == "null" {
+		req.Finding = nil
+	}
+	return req, req.validate()
+}
+
+func describe(t reflect.Type) string {
+	switch {
+	case t.Kind() == reflect.Map:
+		return "an object from paths to strings"
+	case t == reflect.TypeFor[[]string]():
+		return "a list of strings"
+	}
+	return "a string"
+}
+
+// checkKeys is stricter than the decoder, which ignores case and lets a
+// repeated key replace the first.
+func checkKeys(text []byte, keys []string) error {
+	dec := json.NewDecoder(bytes.NewReader(text))
+	if open, _ := dec.Token(); open != json.Delim('{') { // An error is not an object either.
+		return errors.New("the request is not a JSON object")
+	}
+	var seen []string
+	for {
+		token, err := dec.Token()
+		key, isKey := token.(string)
+		if err == nil && isKey {
+			err = dec.Decode(new(json.RawMessage))
+		}
+		switch {
+		case err != nil:
+			return fmt.Errorf("the request is not valid JSON: %w", err)
+		case !isKey:
+			if _, err := dec.Token(); !errors.Is(err, io.EOF) {
+				return errors.New("the request goes on after its closing brace")
+			}
+			return nil
+		case !slices.Contains(keys, key):
+			return fmt.Errorf("unknown key %.40q: a request takes %s", key, strings.Join(keys, ", "))
+		case slices.Contains(seen, key):
+			return fmt.Errorf("key %q is given twice", key)
+		}
+		seen = append(seen, key)
+	}
+}
+
+func (r Request) validate() error {
+	if err := r.Check(); err != nil {
+		return err
+	}
+	if err := tree.CheckFiles(r.Files); err != nil {
+		return fmt.Errorf("files: %w", err)
+	}
+	if r.Finding != nil {
+		if r.Args != nil || r.Stdin != "" || r.StdinBase64 != nil {
+			return errors.New("a finding takes no args or stdin")
+		}
+		if evidence := unrun(proof.Finding{JSON: r.Finding}).Evidence; evidence.Malformed {
+			return errors.New("finding: " + evidence.Reason)
+		}
+		return nil
+	}
+	switch {
+	case len(r.Args) == 0 || r.Args[0] == "":
+		return ErrNoArgs
+	case slices.ContainsFunc(r.Args, func(arg string) bool { return strings.ContainsRune(arg, 0) }):
+		return errors.New("args: an argument holds a NUL byte")
+	case r.Stdin != "" && r.StdinBase64 != nil:
+		return errors.New("give stdin or stdinBase64, not both")
+	case r.Patch != "":
+		return errors.New("patch: only a finding takes one")
+	}
+	return nil
+}
+
+// unrun returns the answer for a finding that is read and not run.
+func unrun(finding proof.Finding) proof.Result {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return proof.Prove(ended, finding, proof.Options{Command: confine.Command{Backend: confine.BackendDisabled}})
+}
+
+// Command returns ceiling with the request's arguments, input and narrower
+// limits, and a warning for each limit that the ceiling holds lower.
+func (r Request) Command(ceiling confine.Command) (cmd confine.Command, warnings []string, err error) {
+	cmd = ceiling
+	cmd.Args = r.Args
+	if r.Stdin != "" {
+		cmd.Stdin = strings.NewReader(r.Stdin)
+	} else if len(r.StdinBase64) > 0 {
+		cmd.Stdin = bytes.NewReader(r.StdinBase64)
+	}
+	cmd.Limits, warnings, err = r.narrow(ceiling.Limits, runDefaults)
+	return cmd, warnings, err
+}
+
+// Options is Command for a finding.
+func (r Request) Options(ceiling confine.Command) (opts proof.Options, err error) {
+	opts.Command = ceiling
+	if r.Patch != "" {
+		opts.Patch = []byte(r.Patch)
+	}
+	opts.Command.Limits, _, err = r.narrow(ceiling.Limits, proofDefaults) // Evidence has no place for warnings.
+	return opts, err
+}

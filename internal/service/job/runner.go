@@ -1,0 +1,162 @@
+package job
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/service/workdir"
+	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/proof"
+)
+
+// Runner runs each job in a fresh root, under one ceiling.
+type Runner struct {
+	ceiling confine.Command
+	dir     *workdir.Dir
+	log     *slog.Logger
+	seconds *prometheus.HistogramVec
+}
+
+// NewRunner refuses a ceiling that would expose dir or its secrets.
+func NewRunner(ceiling confine.Command, dir *workdir.Dir, log *slog.Logger, metrics prometheus.Registerer) (*Runner, error) {
+	if err := checkCeiling(ceiling.Policy, dir.Private()); err != nil {
+		return nil, err
+	}
+	ceiling.Policy.GitWorktree = false // The request writes the root's .git file.
+	return &Runner{ceiling: ceiling, dir: dir, log: log, seconds: promauto.With(metrics).NewHistogramVec(prometheus.HistogramOpts{
+		Name: "confined_job_seconds", Help: "Time that this process spent on each job, by its status or tier.",
+		Buckets: prometheus.ExponentialBuckets(0.005, 4, 9),
+	}, []string{"outcome"})}, nil
+}
+
+// Outcome is what became of a job.
+type Outcome struct {
+	// JSON is a confine.Result, or the answered finding.
+	JSON json.RawMessage
+	// Verdict is the result's status, or a finding's execution tier, or "undecided".
+	Verdict string
+	// Suspect reports that the host, and not the job, may be at fault.
+	Suspect bool
+}
+
+// Do runs a job. A finding's target is the folder target if that is set, and
+// otherwise the request's files.
+func (r *Runner) Do(ctx context.Context, j Job, target string) Outcome {
+	began := time.Now()
+	var outcome Outcome
+	if j.isCommand() {
+		result := r.run(ctx, j.Request)
+		outcome = Outcome{encode(result), string(result.Status), hostAtFault(result.Reason)}
+	} else {
+		outcome = r.prove(ctx, j, target)
+	}
+	r.seconds.WithLabelValues(outcome.Verdict).Observe(time.Since(began).Seconds())
+	return outcome
+}
+
+func hostAtFault(reason *confine.Reason) bool {
+	return reason != nil && slices.Contains([]confine.ReasonCode{
+		confine.ReasonUnavailable, confine.ReasonSetup, confine.ReasonCanary, confine.ReasonInternal,
+	}, reason.Code)
+}
+
+// within calls use with a folder that holds files, and a ceiling that hides all
+// the other jobs.
+func (r *Runner) within(ctx context.Context, files map[string]string, use func(ctx context.Context, ceiling confine.Command)) error {
+	place, err := r.dir.Take(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err := place.Release(); err != nil {
+			r.log.Warn("a job's folder stays", "path", place.Path, "error", err)
+		}
+	}()
+	ceiling := r.ceiling
+	ceiling.Root = filepath.Join(place.Path, "root")
+	ceiling.Policy.Hide = slices.Concat(ceiling.Policy.Hide, place.Hide)
+	if err := os.Mkdir(ceiling.Root, 0o700); err != nil {
+		return err
+	}
+	if err := tree.WriteFiles(ceiling.Root, files); err != nil {
+		return err
+	}
+	use(ctx, ceiling)
+	return nil
+}
+
+func (r *Runner) run(ctx context.Context, req Request) (result confine.Result) {
+	err := r.within(ctx, req.Files, func(ctx context.Context, ceiling confine.Command) {
+		cmd, warnings, err := req.Command(ceiling)
+		if err != nil {
+			result = Refusal(confine.ReasonInvalid, err)
+			return
+		}
+		result = confine.Run(ctx, cmd)
+		result.Warnings = append(result.Warnings, warnings...)
+	})
+	if err != nil {
+		return Refusal(confine.ReasonSetup, err)
+	}
+	return result
+}
+
+func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
+	const undecided = "undecided"
+	var result proof.Result
+	var invalid error
+	err := r.within(ctx, j.Request.Files, func(ctx context.Context, ceiling confine.Command) {
+		var opts proof.Options
+		if opts, invalid = j.Request.Options(ceiling); invalid != nil {
+			return
+		}
+		opts.Target, opts.TempDir = target, filepath.Dir(ceiling.Root)
+		if target == "" && len(j.Request.Files) > 0 {
+			opts.Target = ceiling.Root
+		}
+		if len(j.Patch) > 0 {
+			opts.Patch = j.Patch
+		}
+		result = proof.Prove(ctx, j.finding(), opts)
+	})
+	if err := errors.Join(err, invalid); err != nil {
+		return Outcome{j.Failure(err), undecided, invalid == nil}
+	}
+	if result.Tier == proof.TierProven || result.Tier == proof.TierFailed {
+		return Outcome{JSON: result.JSON, Verdict: string(result.Tier)}
+	}
+	reason := result.Evidence.Reason
+	return Outcome{result.JSON, undecided, strings.Contains(reason, "no sandbox") || strings.Contains(reason, "set-up failed")}
+}
+
+// ErrCeiling marks a probe that failed because of the operator's flags.
+var ErrCeiling = errors.New("no job could run with these flags")
+
+// Probe runs a command as a job would be run, and returns the backend that did it.
+func (r *Runner) Probe(ctx context.Context) (confine.Backend, error) {
+	result := r.run(ctx, Request{Args: []string{"/bin/sh", "-c", "exit 0"}, Limits: Limits{Timeout: "10s"}})
+	if result.Reason == nil {
+		return result.Backend, nil
+	}
+	message := result.Reason.Message
+	if result.Reason.Hint != "" {
+		message += " (" + result.Reason.Hint + ")"
+	}
+	if result.Reason.Code == confine.ReasonInvalid {
+		return confine.BackendDisabled, fmt.Errorf("%w: %s", ErrCeiling, message)
+	}
+	confine.ResetCapabilityCache() // The host may be mended before the next probe.
+	return confine.BackendDisabled, errors.New("no sandbox: " + message)
+}

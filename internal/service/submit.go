@@ -1,0 +1,220 @@
+package service
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/service/job"
+	"github.com/confine/confine/internal/service/queue"
+	"github.com/confine/confine/internal/service/target"
+	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/proof"
+)
+
+const (
+	// maxPatch is small because the patch travels with every finding.
+	maxPatch  = 1 << 20
+	maxWindow = 4096
+)
+
+type submission struct {
+	nats            natsFlags
+	target, patch   string
+	window          int
+	asJSON, asSARIF bool
+	// template is every job, less its finding.
+	template job.Job
+
+	mu          sync.Mutex
+	unsupported []confine.Feature
+}
+
+func newSubmitCommand() *cobra.Command {
+	s := &submission{}
+	cmd := &cobra.Command{
+		Use:   "submit FILE",
+		Short: "Prove a file of findings on the workers",
+		Long: `submit spreads the findings in FILE over the workers, and prints what
+"confine prove" would. The policy is each worker's; the limit flags only lower it.`,
+		Example: "  confined submit findings.jsonl --target ./app --patch fix.diff",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name one file of findings, or - for standard input")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return s.run(cmd, args[0]) },
+	}
+	set, limits := cmd.Flags(), &s.template.Request.Limits
+	set.StringVar(&s.target, "target", "", "the `DIR` that the findings are about (default: each finding's own files)")
+	set.StringVar(&s.patch, "patch", "", "run proven findings again with the unified diff in `FILE` applied")
+	set.IntVar(&s.window, "jobs", 128, "keep `N` findings in the queue at once")
+	set.BoolVar(&s.asJSON, "json", false, "print JSON Lines")
+	set.BoolVar(&s.asSARIF, "sarif", false, "print SARIF 2.1.0")
+	set.StringVar((*string)(&limits.Timeout), "timeout", "", "end each run after `TIME`")
+	set.StringVar((*string)(&limits.MaxCPU), "max-cpu", "", "limit each run's CPU time to `TIME`")
+	set.StringVar((*string)(&limits.MaxMemory), "max-memory", "", "limit each run's memory to `SIZE`")
+	set.StringVar((*string)(&limits.MaxProcs), "max-procs", "", "limit each run to `N` processes and threads")
+	set.StringVar((*string)(&limits.MaxFileSize), "max-file-size", "", "limit each file written to `SIZE`")
+	s.nats.registerClient(set)
+	cmd.MarkFlagsMutuallyExclusive("json", "sarif")
+	return cmd
+}
+
+func (s *submission) run(cmd *cobra.Command, name string) error {
+	ctx := cmd.Context()
+	if err := s.check(cmd); err != nil {
+		return err
+	}
+	batch := findings.Batch{
+		Input: cmd.InOrStdin(), Output: cmd.OutOrStdout(), Notes: cmd.ErrOrStderr(),
+		Program: "confined", Name: "standard input", Patched: s.patch != "", Jobs: s.window,
+	}
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		batch.Input, batch.Name = file, display.Escape(name)
+	}
+	if s.asJSON {
+		batch.Format = findings.JSONLines
+	} else if s.asSARIF {
+		batch.Format = findings.SARIF
+	}
+
+	conn, q, err := s.nats.open(ctx, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if s.target != "" {
+		remove, err := s.share(ctx, q)
+		if err != nil {
+			return err
+		}
+		defer remove()
+	}
+	batch.Prove = func(ctx context.Context, finding findings.Finding) (json.RawMessage, error) {
+		return s.prove(ctx, q, finding)
+	}
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // So that the jobs are withdrawn when the output is cut short.
+	defer watchForWorkers(ctx, q)()
+	summary, err := batch.Run(ctx)
+	display.Unsupported(cmd.ErrOrStderr(), s.unsupported)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("interrupted; findings answered: %d", summary.Total)
+	case errors.Is(err, syscall.EPIPE):
+		return exitRefused
+	case err == nil && summary.Malformed > 0:
+		return exitMalformed
+	}
+	return err
+}
+
+func (s *submission) check(cmd *cobra.Command) (err error) {
+	if s.window < 1 || s.window > maxWindow {
+		return fmt.Errorf("--jobs must be from 1 to %d", maxWindow)
+	}
+	if cmd.Flags().Changed("target") {
+		if info, err := os.Stat(s.target); err != nil || !info.IsDir() {
+			return fmt.Errorf("--target: %q is not a folder that can be read", s.target)
+		}
+		dir, err := tree.Resolve(s.target)
+		if err != nil {
+			return fmt.Errorf("--target: %w", err)
+		}
+		for _, secret := range s.nats.secrets() {
+			if _, err := os.Lstat(secret); err == nil && tree.Overlaps([]string{secret}, dir) {
+				return fmt.Errorf("--target overlaps %q, which jobs must not read", secret)
+			}
+		}
+	}
+	if cmd.Flags().Changed("patch") {
+		if s.template.Patch, err = readPatch(s.patch); err != nil {
+			return fmt.Errorf("--patch: %w", err)
+		}
+	}
+	return s.template.Request.Check()
+}
+
+func readPatch(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	patch, err := io.ReadAll(io.LimitReader(findings.AsUTF8(file), maxPatch+1))
+	if err == nil && (len(patch) == 0 || len(patch) > maxPatch) {
+		err = fmt.Errorf("%q is empty, or larger than 1 MiB", name)
+	}
+	return patch, err
+}
+
+func (s *submission) share(ctx context.Context, q *queue.Queue) (remove func(), err error) {
+	archive, packed := io.Pipe()
+	defer archive.Close()
+	go func() { packed.CloseWithError(target.Pack(packed, s.target)) }()
+	s.template.Target, remove, err = q.Share(ctx, archive)
+	return remove, err
+}
+
+func (s *submission) prove(ctx context.Context, q *queue.Queue, finding findings.Finding) (json.RawMessage, error) {
+	next := s.template
+	next.Finding, next.Line, next.Problem = finding.JSON, finding.Line, finding.Problem
+	body, err := next.Encode()
+	if err != nil {
+		return nil, err
+	}
+	answer, err := q.Do(ctx, body)
+	if err != nil {
+		return nil, err
+	}
+	if !json.Valid(answer) {
+		return nil, errors.New("a worker's answer is not JSON")
+	}
+	fields, _ := findings.ParseObject(answer) // Anything else has no evidence.
+	var evidence proof.Evidence
+	if json.Unmarshal(fields.Get(findings.KeyEvidence), &evidence) != nil {
+		// A worker that could not read the job did not know that it was a finding.
+		return next.Failure(errors.New("the workers could not read the job")), nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsupported = slices.Compact(slices.Sorted(slices.Values(append(s.unsupported, evidence.Unsupported...))))
+	return answer, nil
+}
+
+// watchForWorkers says so, once, if jobs wait and none is running, since a
+// queue without workers otherwise looks like a hang.
+func watchForWorkers(ctx context.Context, q *queue.Queue) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for idle := 0; queue.Pause(ctx, 2*time.Second); {
+			if counts, err := q.Count(ctx); err != nil || counts.Queued == 0 || counts.Running > 0 {
+				idle = 0
+			} else if idle++; idle == 2 {
+				note("waiting: no worker is taking jobs")
+				return
+			}
+		}
+	}()
+	return stop
+}
