@@ -1,6 +1,11 @@
 package confine
 
-import "context"
+import (
+	"cmp"
+	"context"
+
+	"github.com/confine/confine/internal/runopt"
+)
 
 // Explanation is the policy that a [Command] would run under.
 type Explanation struct {
@@ -45,5 +50,34 @@ const (
 // Explain returns the policy that [Run] would enforce for cmd, whose Args may
 // be empty. It never starts the command.
 func Explain(ctx context.Context, cmd Command) Explanation {
-	return Explanation{Backend: DetectBackend(ctx), Limits: cmd.Limits, Reason: noBackend()}
+	ctx = orBackground(ctx)
+	e := Explanation{Backend: cmd.Backend, Limits: cmd.Limits.withDefaults(), Rules: []Rule{}, Env: []string{}, Unsupported: []Feature{}}
+	final, noBackend := checkBackend(cmd.Backend)
+	if noBackend != nil {
+		e.Backend = final.Backend
+	} else if cmd.Backend == "" {
+		e.Backend, noBackend = thisHost.detect(ctx)
+	}
+	opts := runopt.From(ctx)
+	req, failure := resolve(&cmd, opts)
+	if e.Reason = reasonFor(cmp.Or(noBackend, failure)); failure != nil {
+		return e
+	}
+	home := req.Root
+	if cmd.Policy.Scratch {
+		parent, _ := req.ThrowawayParent(opts.ScratchParent) // Run says so if there is none.
+		home = parent + "/confine-scratch-*"
+		req.AddThrowaway(home, whyScratch)
+	}
+	e.Env = environment(req.Root, home, cmd.Env)
+	for _, rule := range req.Rules {
+		e.Rules = append(e.Rules, Rule{RuleKind(rule.Kind), rule.Path, rule.Given, rule.Why})
+	}
+	if noBackend == nil {
+		p, failure := planFor(e.Backend, req, thisHost.host(e.Backend, opts.Handicap), cmd.Policy.Strict)
+		if e.Reason = reasonFor(failure); p != nil {
+			e.Unsupported = features(p.Unsupported)
+		}
+	}
+	return e
 }

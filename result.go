@@ -88,6 +88,8 @@ const (
 	FeatureDenialReports   Feature = "denialReports"
 	FeatureProtectGit      Feature = "protectGit"
 	FeatureProtectPolicy   Feature = "protectPolicy"
+	// FeatureUnixSockets says that the run cannot connect even to its own unix sockets.
+	FeatureUnixSockets Feature = "unixSockets"
 )
 
 // DenialSource says where the knowledge of refusals came from.

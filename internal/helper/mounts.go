@@ -46,8 +46,11 @@ func mount(s *script.Script, p *plan.Plan) (tmpfs []script.Cell) {
 	mountFresh(s, "tmpfs", "/dev", plain|unix.MS_NOEXEC, "mode=755,size=1m")
 	s.Call(unix.SYS_MKDIRAT, cwd, s.Text(workshop), num(0o755))
 	for i, m := range p.Mounts {
-		if m.Kind == plan.MountMask || m.Kind == plan.MountText {
-			trees[i] = standIn(s, m, workshop+"/"+strconv.Itoa(i))
+		switch at := workshop + "/" + strconv.Itoa(i); {
+		case m.Kind == plan.MountMask, m.Kind == plan.MountText:
+			trees[i] = standIn(s, m, at)
+		case m.Kind == plan.MountReadOnly && m.Type == plan.Folder:
+			trees[i] = likeness(s, m, trees[i], at)
 		}
 	}
 
@@ -116,7 +119,10 @@ func copyFromHost(s *script.Script, m plan.Mount) script.Cell {
 	case plan.MountWritable:
 		attributes = inert
 	case plan.MountReadOnly:
-		attributes = readOnly
+		if attributes = readOnly; m.Type == plan.Folder {
+			s.Doing("take", m.Source)
+			return openPath(s, m.Source, m.Type).Result()
+		}
 	case plan.MountDevice:
 		attributes = readOnly &^ unix.MOUNT_ATTR_NODEV // A device is still written to, but not chmodded.
 	default:
@@ -146,6 +152,19 @@ func standIn(s *script.Script, m plan.Mount, at string) script.Cell {
 		}
 	}
 	return copyTree(s, at, m.Type, readOnly)
+}
+
+// likeness shows a folder of the host's through overlayfs, whose FIFOs lead
+// nowhere. The folder goes inside a private one, where Landlock grants writing,
+// and a read-only mount alone would leave them open.
+func likeness(s *script.Script, m plan.Mount, folder script.Cell, at string) script.Cell {
+	s.Doing("make a read-only overlay of", m.Path)
+	s.Call(unix.SYS_MKDIRAT, cwd, s.Text(at), num(0o755))
+	s.Call(unix.SYS_FCHDIR, folder)
+	mountFresh(s, "overlay", at, plain|unix.MS_RDONLY, "lowerdir=.:"+at)
+	s.Call(unix.SYS_CHDIR, s.Text("/"))
+	s.Close(folder)
+	return copyTree(s, at, plan.Folder, readOnly)
 }
 
 func attach(s *script.Script, m plan.Mount, tree script.Cell) {

@@ -13,6 +13,8 @@ type Plan struct {
 	Dir      string
 	// Canary is a file that the caller could create and the command must not.
 	Canary string
+	// CanaryByMount says that the caller could not, so only a read-only mount's refusal counts.
+	CanaryByMount bool
 
 	Isolation Isolation
 	// Root is the root folder, which Layer covers before any mount is made.
@@ -96,6 +98,7 @@ const (
 	Link
 	Socket
 	Device
+	Pipe
 )
 
 // Entry is a name inside a folder, or a path relative to one.

@@ -15,12 +15,13 @@ import (
 
 // checkCanary passes only a refusal: a full disk or a missing folder proves
 // nothing. It also looks for the file itself, whatever it was told.
-func checkCanary(canary string, errno syscall.Errno) *plan.Failure {
+func checkCanary(p *plan.Plan, errno syscall.Errno) *plan.Failure {
+	canary := p.Canary
 	if _, err := os.Lstat(canary); !errors.Is(err, os.ErrNotExist) || errno == 0 {
 		_ = os.Remove(canary) // The run is refused either way.
 		return plan.Fail(plan.Canary, "the sandbox let a write to %q through", canary)
 	}
-	if errno != unix.EROFS && errno != unix.EACCES && errno != unix.EPERM {
+	if errno != unix.EROFS && (p.CanaryByMount || errno != unix.EACCES && errno != unix.EPERM) {
 		return plan.Fail(plan.Canary, "the write to %q failed, but was not refused: %v", canary, errno)
 	}
 	return nil

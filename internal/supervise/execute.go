@@ -107,7 +107,7 @@ func (l *link) request() error {
 
 // admit checks the held process, and opens its network.
 func (l *link) admit(notice *helper.Notice, parcel wire.Parcel) *plan.Failure {
-	failure := checkCanary(l.Plan.Canary, notice.CanaryErrno)
+	failure := checkCanary(l.Plan, notice.CanaryErrno)
 	if failure == nil {
 		failure = checkProcess(notice.Pid, l.Plan.Isolation)
 	}

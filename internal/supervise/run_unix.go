@@ -58,7 +58,7 @@ func Run(ctx context.Context, job *Job) Report {
 		report.Failure = plan.Fail(plan.Internal, "%v", cause)
 	case cause == nil, ranItsCourse, report.Failure != nil && report.Failure.Code == plan.Canary:
 	case errors.Is(cause, errSlowSetup):
-		report.Failure = plan.Fail(plan.Setup, "set up the sandbox: not done after %v", job.SetupTime)
+		report.Failure, report.Stalled = plan.Fail(plan.Setup, "set up the sandbox: not done after %v", job.SetupTime), true
 	case !errors.Is(cause, errTimedOut):
 		report.Failure = plan.Fail(plan.Canceled, "the run was canceled: %v", cause)
 	default:

@@ -29,7 +29,9 @@ type Job struct {
 type Report struct {
 	plan.Outcome
 	TimedOut bool
-	Wall     time.Duration
+	// Stalled says that the failure is set-up outlasting SetupTime.
+	Stalled bool
+	Wall    time.Duration
 }
 
 // DefaultSetupTime is long enough for a host that is merely overloaded.

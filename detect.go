@@ -1,0 +1,202 @@
+package confine
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/confine/confine/internal/backend"
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/supervise"
+)
+
+// DetectBackend returns the first backend through which a command has really
+// run on this host, or [BackendDisabled]. Each backend is probed at most once
+// in a process, unless ctx ends first.
+func DetectBackend(ctx context.Context) Backend {
+	name, _ := thisHost.detect(orBackground(ctx))
+	return name
+}
+
+// Available reports whether any backend works on this host.
+func Available(ctx context.Context) bool { return DetectBackend(ctx) != BackendDisabled }
+
+// ResetCapabilityCache forgets what was found out about this host.
+func ResetCapabilityCache() {
+	thisHost.reset()
+	supervise.Reset()
+}
+
+// Probe tries every backend of this system afresh, and leaves the cache alone.
+func Probe(ctx context.Context) []Support {
+	fresh, supports := newSelector(), []Support{}
+	for _, name := range candidates() {
+		supports = append(supports, fresh.boundedProbe(orBackground(ctx), name))
+	}
+	return supports
+}
+
+const seeDoctor = `see "confine doctor"`
+
+var thisHost = newSelector()
+
+// selector chooses among backends and remembers what it learns.
+type selector struct {
+	// probe only ever says which planner to use, so a stand-in cannot start anything unconfined.
+	probe func(context.Context, Backend) Support
+	// probing lets one probe run at a time.
+	probing chan struct{}
+
+	mu    sync.Mutex
+	known map[subject]knowledge
+}
+
+type subject struct {
+	backend  Backend
+	handicap plan.Handicap
+	uid      int
+}
+
+type knowledge struct {
+	// decided says that reason is the answer: nil for a backend that works.
+	decided bool
+	reason  *Reason
+	// host is the host as the last run that started found it.
+	host *backend.Host
+}
+
+func newSelector() *selector {
+	s := &selector{probing: make(chan struct{}, 1), known: map[subject]knowledge{}}
+	s.probe = s.runProbe
+	return s
+}
+
+func subjectOf(name Backend, handicap plan.Handicap) subject {
+	handicap.FailStep = 0
+	return subject{name, handicap, os.Geteuid()}
+}
+
+func (s *selector) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.known)
+}
+
+func (s *selector) recall(name Backend, handicap plan.Handicap) knowledge {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.known[subjectOf(name, handicap)]
+}
+
+func (s *selector) update(name Backend, handicap plan.Handicap, change func(*knowledge)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := subjectOf(name, handicap)
+	k := s.known[key]
+	change(&k)
+	s.known[key] = k
+}
+
+func (s *selector) learn(name Backend, handicap plan.Handicap, host backend.Host) {
+	s.update(name, handicap, func(k *knowledge) { k.host = &host })
+}
+
+// decide records the first answer about a backend.
+func (s *selector) decide(name Backend, handicap plan.Handicap, reason *Reason) {
+	s.update(name, handicap, func(k *knowledge) {
+		if !k.decided {
+			k.decided, k.reason = true, reason
+		}
+	})
+}
+
+func (s *selector) host(name Backend, handicap plan.Handicap) backend.Host {
+	host := describeHost(handicap)
+	if found := s.recall(name, handicap).host; found != nil {
+		host.Privileges, host.NoTracing, host.NoBorrowing = found.Privileges, found.NoTracing, found.NoBorrowing
+	}
+	return host
+}
+
+// whyNot returns why a backend does not work, or nil, and probes it if that is not known.
+func (s *selector) whyNot(ctx context.Context, name Backend) *Reason {
+	handicap := runopt.From(ctx).Handicap
+	if k := s.recall(name, handicap); k.decided {
+		return k.reason
+	}
+	select {
+	case s.probing <- struct{}{}:
+		defer func() { <-s.probing }()
+	case <-ctx.Done():
+		return reasonFor(canceled(ctx))
+	}
+	if k := s.recall(name, handicap); k.decided {
+		return k.reason
+	}
+	support := s.boundedProbe(ctx, name)
+	if support.Available || ctx.Err() == nil {
+		s.decide(name, handicap, support.Reason)
+	}
+	return support.Reason
+}
+
+func canceled(ctx context.Context) *plan.Failure {
+	return plan.Fail(plan.Canceled, "the run was canceled: %v", context.Cause(ctx))
+}
+
+func (s *selector) detect(ctx context.Context) (Backend, *plan.Failure) {
+	var causes []string
+	for _, name := range candidates() {
+		reason := s.whyNot(ctx, name)
+		if reason == nil {
+			return name, nil
+		}
+		if reason.Code == ReasonCanceled {
+			return BackendDisabled, canceled(ctx)
+		}
+		causes = append(causes, fmt.Sprintf("%s: %s", name, reason.Message))
+	}
+	if len(causes) == 0 {
+		return BackendDisabled, plan.Fail(plan.Unavailable, "there is no backend for %s", system)
+	}
+	return BackendDisabled, plan.Fail(plan.Unavailable, "no backend works here (%s)", strings.Join(causes, "; ")).WithHint(seeDoctor)
+}
+
+// choose runs r on the first backend that works. The run stands in for the probe
+// of a backend that is not yet known. If it fails before the command begins and
+// the cause is in doubt, a probe tells the host's fault from the request's.
+func (s *selector) choose(ctx context.Context, r *run) Result {
+	handicap := r.opts.Handicap
+	for _, name := range candidates() {
+		if !s.recall(name, handicap).decided {
+			out := s.attempt(ctx, r, name, probeTimeout())
+			switch {
+			case out.Started:
+				s.decide(name, handicap, nil)
+				return out.Result
+			case out.unable:
+				s.decide(name, handicap, out.Reason)
+			case out.Reason == nil, ctx.Err() != nil, out.Reason.Code == ReasonCanary,
+				out.Reason.Code == ReasonNotFound, out.Reason.Code == ReasonNotExecutable:
+				return out.Result
+			case s.whyNot(ctx, name) == nil && !out.stalled:
+				return out.Result
+			}
+		}
+		if s.whyNot(ctx, name) == nil {
+			return s.attempt(ctx, r, name, supervise.DefaultSetupTime).Result
+		}
+	}
+	name, failure := s.detect(ctx)
+	switch {
+	case failure == nil: // The cache was reset meanwhile.
+		return s.attempt(ctx, r, name, supervise.DefaultSetupTime).Result
+	case failure.Code == plan.Canceled:
+		return refusal(name, failure)
+	default:
+		return disabled(failure)
+	}
+}

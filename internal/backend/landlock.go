@@ -1,0 +1,122 @@
+package backend
+
+import (
+	"path"
+	"slices"
+
+	"github.com/confine/confine/internal/plan"
+)
+
+// Landlock plans a run that shares the host's namespaces. Landlock confines its
+// paths, and the filter and the tracer cover what Landlock does not.
+func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
+	switch {
+	case host.LandlockABI == 0:
+		return nil, plan.Fail(plan.Unavailable, "confine paths: %s", host.NoLandlock)
+	case host.NoTracing:
+		return nil, plan.Fail(plan.Unavailable, "trace the command, which the landlock backend needs to guard metadata and to end the run: the host refuses ptrace").
+			Lacking(plan.Tracing)
+	}
+	if failure := needsNamespaces(req); failure != nil {
+		return nil, failure.WithHint(`the namespace backend can; "confine doctor" says what it needs here`)
+	}
+	p, failure := linuxPlan(req, host)
+	if failure != nil {
+		return nil, failure
+	}
+	p.Guards.SharedHost, p.Guards.Offline, p.Guards.BrokerTruncate = true, !req.AllowNetwork, host.LandlockABI < plan.ABITruncate
+	p.View.SharedMemory, p.View.Protected = req.SharedMemory, nil
+	for _, r := range req.Protected {
+		declare(p, r.Otherwise)
+	}
+
+	// Reads are limited under every scope, to keep the host's devices closed.
+	p.Landlock.LimitReads = true
+	for _, device := range standardDevices {
+		grantIfThere(p, Path{device, plan.Device}, plan.Read|plan.Use)
+	}
+	if req.Terminal != "" {
+		grant(p, Path{req.Terminal, plan.Device}, plan.Read|plan.Use)
+	}
+	readable := slices.Clone(req.Readable)
+	if !req.SystemReads {
+		readable = []Path{{"/", plan.Folder}}
+		readable = append(readable, slices.DeleteFunc(slices.Clone(req.Readable), func(r Path) bool { return !plan.Within(r.Name, "/dev/shm") })...)
+	}
+	for _, r := range readable {
+		if failure := carve(p, req, host, r); failure != nil {
+			return nil, failure
+		}
+	}
+	if len(req.Outside) == 0 {
+		return nil, noCanary()
+	}
+	p.Canary = canaryIn(req.Outside[0], host)
+	return p, nil
+}
+
+// needsNamespaces names the first part of req that Landlock cannot enforce.
+func needsNamespaces(req *Request) *plan.Failure {
+	const mounts, network = "the run has no mounts of its own", "the run has no network of its own"
+	refuse := func(flag, why string) *plan.Failure {
+		return plan.Fail(plan.Unavailable, "enforce %s on the landlock backend: %s", flag, why)
+	}
+	switch {
+	case !req.Observe:
+		return refuse("--observe off", "its tracer is part of the confinement")
+	case len(req.Network.Hosts) > 0:
+		return refuse("--allow-host", network)
+	case len(req.Network.Ports) > 0:
+		return refuse("--allow-port", network)
+	case len(req.Network.Publish) > 0:
+		return refuse("--publish", network)
+	case req.PrivateTmp:
+		return refuse("--private-tmp", mounts)
+	case req.Layer != plan.Layer{}:
+		return refuse("--overlay", mounts)
+	case len(req.GrantedDevices) > 0:
+		return refuse("--allow-device", "it cannot tell a device's requests from those that change a file")
+	}
+	const onlyGrants = "its rules only grant, so nothing inside a writable path can be closed"
+	for _, r := range req.Hidden {
+		if within(r.Name, req.Writable) {
+			return refuse(plan.Flag("--hide", r.Name), onlyGrants)
+		}
+	}
+	for _, r := range req.Protected {
+		if r.Otherwise == "" {
+			return refuse(plan.Flag("--protect", r.Name), onlyGrants)
+		}
+	}
+	return nil
+}
+
+// carve grants reading top, less /dev and what is hidden. Rules only grant, so
+// a folder that holds one of those has each of its other entries granted instead.
+func carve(p *plan.Plan, req *Request, host Host, top Path) *plan.Failure {
+	const maxEntries = 20000
+	holds := func(r Restriction) bool { return plan.Within(r.Name, top.Name) }
+	switch {
+	case top.Type == plan.Link, top.Type == plan.Device, restricted(top.Name, req.Hidden),
+		plan.Within(top.Name, "/dev") && !plan.Within(top.Name, "/dev/shm"):
+		return nil
+	case top.Name != "/" && !slices.ContainsFunc(req.Hidden, holds):
+		grantIfThere(p, top, plan.ReadAll)
+		return nil
+	}
+	// The right to list reaches every folder below. That shows the names in a
+	// credential store, and must not show those in a folder that the caller hid.
+	if !slices.ContainsFunc(req.Hidden, func(r Restriction) bool { return holds(r) && r.Type == plan.Folder && !r.Builtin }) {
+		grantIfThere(p, top, plan.List)
+	}
+	entries, whole := host.List(top.Name, maxEntries)
+	if !whole && len(entries) > 0 {
+		return plan.Fail(plan.Unavailable, "hide part of %q on the landlock backend: it has more than %d entries", top.Name, maxEntries)
+	}
+	for _, entry := range entries {
+		if failure := carve(p, req, host, Path{path.Join(top.Name, entry.Name), entry.Type}); failure != nil {
+			return failure
+		}
+	}
+	return nil
+}

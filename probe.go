@@ -1,0 +1,86 @@
+package confine
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/confine/confine/internal/backend"
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/scratch"
+)
+
+func probeTimeout() time.Duration {
+	if ms, err := strconv.ParseInt(os.Getenv("CONFINE_PROBE_TIMEOUT_MS"), 10, 32); err == nil && ms > 0 {
+		return time.Duration(ms) * time.Millisecond
+	}
+	return 4 * time.Second
+}
+
+// boundedProbe counts a probe that hangs or panics as a no.
+func (s *selector) boundedProbe(ctx context.Context, name Backend) Support {
+	no := func(failure *plan.Failure) Support {
+		return Support{Backend: name, Reason: reasonFor(failure), Unsupported: []Feature{}}
+	}
+	if ctx.Err() != nil {
+		return no(canceled(ctx))
+	}
+	limit, handicap := probeTimeout(), runopt.From(ctx).Handicap
+	handicap.FailStep = 0
+	bounded, stop := context.WithTimeout(runopt.With(ctx, runopt.Options{Handicap: handicap}), limit)
+	defer stop()
+	answer := make(chan Support, 1)
+	go func() {
+		defer func() {
+			if value := recover(); value != nil {
+				answer <- no(plan.Fail(plan.Internal, "the probe panicked: %v", value))
+			}
+		}()
+		answer <- s.probe(bounded, name)
+	}()
+	select {
+	case support := <-answer:
+		if support.Available || bounded.Err() == nil {
+			return support
+		}
+	case <-bounded.Done():
+		select {
+		case <-answer: // It has cleaned up.
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+	if ctx.Err() != nil {
+		return no(canceled(ctx))
+	}
+	return no(plan.Fail(plan.Unavailable, "the probe did not finish in %v", limit).WithHint("on a slow host, raise CONFINE_PROBE_TIMEOUT_MS"))
+}
+
+// runProbe runs "exit 0" through the backend's real path.
+func (s *selector) runProbe(ctx context.Context, name Backend) Support {
+	support := Support{Backend: name, Unsupported: []Feature{}}
+	root, err := probeRoot()
+	if err != nil {
+		support.Reason = reasonFor(plan.Fail(plan.Setup, "make a root for the probe: %v", err).WithHint("point TMPDIR at a writable folder"))
+		return support
+	}
+	defer func() { _ = root.Remove() }() // A later sweep takes what is left.
+	result := s.run(ctx, Command{Args: []string{"/bin/sh", "-c", "exit 0"}, Root: root.Path, Backend: name})
+	support.Available, support.Reason, support.Unsupported = result.ExitCode != nil && *result.ExitCode == 0, result.Reason, result.Unsupported
+	if support.Reason != nil {
+		support.Available = false
+	} else if !support.Available {
+		support.Reason = &Reason{Code: ReasonUnavailable, Message: fmt.Sprintf(`"exit 0" ended as %s: %.200s`, result.Status, result.Stderr), Hint: seeDoctor}
+	}
+	return support
+}
+
+func probeRoot() (*scratch.Folder, error) {
+	parent, found := (&backend.Request{Spec: backend.Spec{Root: os.DevNull}}).ThrowawayParent("")
+	if !found {
+		return nil, os.ErrPermission
+	}
+	return scratch.Make(parent)
+}

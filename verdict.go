@@ -1,0 +1,82 @@
+package confine
+
+import (
+	"strings"
+
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/supervise"
+)
+
+// verdict turns what came of a plan into a Result, without the streams.
+func verdict(name Backend, p *plan.Plan, report supervise.Report) Result {
+	r := refusal(name, report.Failure)
+	r.Started, r.TimedOut, r.Unsupported = report.Started, report.TimedOut, features(p.Unsupported)
+	if p.Guards.Trace {
+		r.DenialSource = SourceKernel
+	}
+	for _, d := range report.Denials {
+		r.Denials = append(r.Denials, Denial{Op(d.Op), d.Target, d.Count, d.Tolerated, d.Hint})
+		r.Denied = r.Denied || !d.Tolerated
+	}
+	if report.Exited {
+		r.ExitCode = new(report.Code)
+	} else if report.Signal != 0 {
+		r.Signal = new(supervise.SignalName(report.Signal))
+	}
+	if report.Started && report.MemoryMethod != "" {
+		r.Usage = Usage{report.Wall.Milliseconds(), report.CPU.Milliseconds(), report.PeakMemory, MemoryMethod(report.MemoryMethod)}
+	}
+	switch {
+	case report.Failure != nil:
+	case report.TimedOut:
+		r.Status = StatusTimeout
+	case r.Denied:
+		r.Status = StatusBlocked
+	case report.Exited && report.Code == 0:
+		r.Status = StatusOK
+	default:
+		r.Status = StatusNonzero
+	}
+	return r
+}
+
+// refusal is the result of a run that never began.
+func refusal(name Backend, failure *plan.Failure) Result {
+	r := Result{
+		Version: resultVersion, Status: StatusError, Backend: name, Reason: reasonFor(failure),
+		Unsupported: []Feature{}, DenialSource: SourceStderr, Denials: []Denial{}, Usage: Usage{MemoryMethod: MemoryNone},
+	}
+	if failure != nil {
+		r.Stderr = []byte(failure.Message)
+	}
+	return r
+}
+
+func disabled(failure *plan.Failure) Result {
+	r := refusal(BackendDisabled, failure)
+	r.Status = StatusDisabled
+	return r
+}
+
+func reasonFor(failure *plan.Failure) *Reason {
+	if failure == nil {
+		return nil
+	}
+	return &Reason{ReasonCode(failure.Code), failure.Message, failure.Hint}
+}
+
+func features(list []plan.Feature) []Feature {
+	out := make([]Feature, len(list))
+	for i, feature := range list {
+		out[i] = Feature(feature)
+	}
+	return out
+}
+
+func joinFeatures(list []plan.Feature) string {
+	texts := make([]string, len(list))
+	for i, feature := range list {
+		texts[i] = string(feature)
+	}
+	return strings.Join(texts, ", ")
+}
