@@ -169,10 +169,10 @@ func (b *bench) packageFence() string {
 	return path
 }
 
-// compile is a command that may use the build cache. The cache serves all of
-// one finding's runs, so only a compiler, and never the proof, may write to it.
+// compile is a command that may use the build cache. The cache serves other
+// runs, so only a compiler, and never the proof, may write to it.
 func (b *bench) compile(main tool, env []string, args ...string) confine.Command {
-	cache := filepath.Join(b.dir, "cache")
+	cache, _ := filepath.Abs(cmp.Or(b.opts.BuildCache, filepath.Join(b.dir, "cache"))) // The run refuses an empty grant.
 	_ = os.Mkdir(cache, 0o700) // It exists already, or the run refuses a missing grant.
 	cmd := b.command(main, append([]string{main.path}, args...)...)
 	cmd.Env = slices.Concat(cmd.Env, env, []string{"GOCACHE=" + cache})

@@ -81,25 +81,51 @@ func (b *bench) layPatched(ctx context.Context) (edit, error) {
 	}
 	complaint := ""
 	for _, patch := range spellings(b.opts.Patch) {
-		// Paths come with the a/ and b/ of git, or bare. A failure changes nothing.
-		for _, strip := range []string{"-p1", "-p0"} {
-			cmd := b.command(git, git.path, "apply", strip, "--whitespace=nowarn", "--numstat", "-z", "--apply", "-")
-			// The copy's own repository could name filters to run, and one above it would make git skip files.
-			cmd.Env = append(cmd.Env, "GIT_DIR="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
-			cmd.Stdin = bytes.NewReader(patch)
-			run := confine.Run(ctx, cmd)
-			if reason := mishap(run); reason != "" {
-				return edit{}, errors.New("the patch cannot be applied: " + reason)
-			}
-			if exitedWith(run, 0) {
-				return b.editOf(string(run.Stdout), existed)
-			}
-			if complaint == "" {
-				complaint = strings.TrimPrefix(lastLine(string(run.Stderr)), "error: ")
-			}
+		// A failure changes nothing.
+		cmd := b.command(git, git.path, "apply", stripFlag(patch), "--whitespace=nowarn", "--numstat", "-z", "--apply", "-")
+		// The copy's own repository could name filters to run, and one above it would make git skip files.
+		cmd.Env = append(cmd.Env, "GIT_DIR="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
+		cmd.Stdin = bytes.NewReader(patch)
+		run := confine.Run(ctx, cmd)
+		if reason := mishap(run); reason != "" {
+			return edit{}, errors.New("the patch cannot be applied: " + reason)
 		}
+		if exitedWith(run, 0) {
+			return b.editOf(string(run.Stdout), existed)
+		}
+		complaint = strings.TrimPrefix(lastLine(string(run.Stderr)), "error: ")
 	}
 	return edit{}, errors.New("the patch does not apply: " + complaint)
+}
+
+// stripFlag tells from the first pair of names whether paths are bare, or have
+// a prefix such as git's a/ and b/. Trying both could patch app.sh in place of lib/app.sh.
+func stripFlag(patch []byte) string {
+	const bare, prefixed = "-p0", "-p1"
+	folder := func(header string) string {
+		name, _, _ := strings.Cut(header, "\t")
+		if name = strings.Trim(name, "\" \r\n"); name == os.DevNull {
+			return name
+		}
+		return name[:strings.IndexByte(name, '/')+1]
+	}
+	previous := ""
+	for line := range bytes.Lines(patch) {
+		before, isOld := strings.CutPrefix(previous, "--- ")
+		previous = string(line)
+		after, isNew := strings.CutPrefix(previous, "+++ ")
+		if !isOld || !isNew {
+			continue
+		}
+		switch from, to := folder(before), folder(after); {
+		case from == "a/" && to != "a/", to == "b/" && from != "b/", from == "./", to == "./":
+			return prefixed
+		case from == to, from == "", to == "", from == os.DevNull, to == os.DevNull:
+			return bare
+		}
+		break
+	}
+	return prefixed
 }
 
 // spellings returns a patch as it is, and as it was before Windows saved it.

@@ -62,6 +62,10 @@ type Options struct {
 	Command confine.Command
 	// TempDir is where the copies are made. The default is [os.TempDir].
 	TempDir string
+	// BuildCache is a folder in which Go's compiler keeps its work from one
+	// finding to the next. Proofs are not given it. If it is empty, each finding
+	// compiles the standard library afresh.
+	BuildCache string
 }
 
 // Tier is how firmly a finding is established. A scanner may use others.

@@ -148,7 +148,12 @@ func (b *bench) evidence(t trial, reason string) Evidence {
 	tidy := strings.NewReplacer(b.root()+"/", "", b.root(), ".")
 	evidence := Evidence{
 		Ran: t.Started && !t.unbuilt, Backend: t.Backend, Reason: tidy.Replace(reason), TimedOut: t.TimedOut,
-		Denials: append([]confine.Denial{}, t.Denials...), Unsupported: t.Unsupported,
+		Denials: append([]confine.Denial{}, t.Denials...),
+	}
+	for _, feature := range t.Unsupported {
+		if feature != confine.FeatureProtectGit { // Nobody runs git in the copy afterwards.
+			evidence.Unsupported = append(evidence.Unsupported, feature)
+		}
 	}
 	if evidence.Ran {
 		evidence.ExitCode = t.ExitCode

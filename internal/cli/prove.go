@@ -20,6 +20,7 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/cli/runflags"
 	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -84,6 +85,11 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 		}
 		defer file.Close()
 		input = file
+	}
+
+	// Without a temporary folder, each finding reports that it cannot be set up.
+	if opts.BuildCache, err = os.MkdirTemp("", "confine-proof-"); err == nil {
+		defer tree.Remove(opts.BuildCache) //nolint:errcheck // What stays is litter, and no part of a verdict.
 	}
 
 	var mu sync.Mutex
