@@ -55,7 +55,7 @@ func (s *store) conflict(root *view, e entry, byName map[string]entry) (string, 
 		}
 	}
 	switch {
-	case now == e.After:
+	case now == e.After, s.Stage == stageApplying && s.placedUnreadable(e, now):
 		return "", nil
 	case e.Stale:
 		return "it was changed outside the overlay during the run", nil
@@ -71,6 +71,18 @@ func (s *store) conflict(root *view, e entry, byName map[string]entry) (string, 
 		}
 	}
 	return "", err
+}
+
+// placedUnreadable recognises, by the time that it was given, a file that an
+// interrupted apply put in place and its owner cannot read.
+func (s *store) placedUnreadable(e entry, now state) bool {
+	info, err := os.Lstat(filepath.Join(s.path(layerName), e.name()))
+	if err != nil {
+		return false
+	}
+	placed := e.After
+	placed.Digest = unreadableDigest(info)
+	return now == placed
 }
 
 // passesThrough reports whether an interrupted apply can leave a path in this state.

@@ -130,6 +130,7 @@ func (s *store) run(ctx context.Context, cmd confine.Command, backend confine.Ba
 		}
 		return refusal(backend, confine.ReasonSetup, err)
 	}
+	cmd.Policy.GitWorktree = false // A commit would move the real branch, and discarding would not move it back.
 	opts := runopt.From(ctx)
 	switch {
 	case how == byOverlayfs:

@@ -126,7 +126,7 @@ func (v *view) describe(name string, info fs.FileInfo) (state, error) {
 	if !known {
 		var err error
 		if digest, err = tree.Digest(v.root, name); errors.Is(err, fs.ErrPermission) {
-			digest = fmt.Sprint("unreadable, modified at ", info.ModTime().UnixNano()) // It can still be deleted.
+			digest = unreadableDigest(info) // It can still be deleted.
 		} else if err != nil {
 			return state{}, err
 		}
@@ -135,6 +135,10 @@ func (v *view) describe(name string, info fs.FileInfo) (state, error) {
 		}
 	}
 	return state{Type: regular, Mode: info.Mode().Perm(), Size: info.Size(), Digest: digest}, nil
+}
+
+func unreadableDigest(info fs.FileInfo) string {
+	return fmt.Sprint("unreadable, modified at ", info.ModTime().UnixNano())
 }
 
 // views opens the real root and the layer.
