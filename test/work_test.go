@@ -11,9 +11,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/doctor"
 	"github.com/confine/confine/internal/testenv"
 )
 
@@ -139,8 +141,15 @@ func (p project) moduleProxy() string {
 
 // explained lists the standard library's tests that need what a backend withholds.
 var explained = map[confine.Backend]map[string]string{
-	confine.BackendNamespace: {},
-	confine.BackendLandlock:  {},
+	confine.BackendNamespace: {
+		"os/exec.TestFindExecutableVsNoexec": "it mounts a tmpfs, which takes a capability",
+	},
+	confine.BackendLandlock: {
+		"os/exec.TestFindExecutableVsNoexec": "it mounts a tmpfs, which takes a capability",
+		"os/exec.TestExtraFiles":             "it listens on the loopback",
+		"os/exec.TestExtraFilesRace":         "it listens on the loopback",
+		"os/signal.TestTerminalSignal":       "it opens a new terminal",
+	},
 }
 
 func TestGoStandardLibrary(t *testing.T) {
@@ -160,11 +169,15 @@ func TestGoStandardLibrary(t *testing.T) {
 	unconfined := map[string][]string{}
 	everywhere(t, func(p project) {
 		for _, name := range packages {
-			suite := []string{filepath.Join(suites, filepath.Base(name)+".test"), "-test.v", "-test.short"}
+			suite := []string{filepath.Join(suites, filepath.Base(name)+".test"), "-test.v", fmt.Sprint("-test.short=", testing.Short())}
 			source := filepath.Join(goroot, "src", name)
 			if unconfined[name] == nil {
 				control := p.withOwnHome().command(suite...)
 				control.Dir = source
+				if doctor.Gather().Admin {
+					// One of the tests makes a mount.
+					control.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+				}
 				out, _ := control.Output() // Only what passes here is asked of the confined run.
 				unconfined[name] = passes(out)
 			}
@@ -186,18 +199,20 @@ func (p project) compare(name string, unconfined []string, res confine.Result) {
 	}
 	confined := passes(res.Stdout)
 	var differences []string
+	wrong := false
 	for _, test := range unconfined {
 		why, known := explained[p.backend][name+"."+test]
 		switch passed := slices.Contains(confined, test); {
 		case !passed && known:
 			differences = append(differences, fmt.Sprintf("%s (%s)", test, why))
 		case !passed:
+			wrong = true
 			p.Errorf("%s.%s passes only unconfined", name, test)
 		case known:
 			p.Errorf("%s.%s passes now, so its explanation is stale", name, test)
 		}
 	}
-	if len(differences) == 0 && res.Status != confine.StatusOK || p.Failed() {
+	if len(differences) == 0 && res.Status != confine.StatusOK || wrong {
 		res.Stdout = regexp.MustCompile(`(?m)^\s*(=== |--- PASS).*\n`).ReplaceAll(res.Stdout, nil)
 		p.Errorf("%s: %s", name, show(res))
 	}

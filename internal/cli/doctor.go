@@ -164,6 +164,8 @@ func printOutcome(w io.Writer, outcome conformance.Outcome) {
 		detail = "stricter, refused by name: " + detail
 	case conformance.Declared:
 		detail = "declared unsupported: " + detail
+	case conformance.Gap:
+		detail = "known gap, not enforced: " + detail
 	}
 	if detail != "" {
 		detail = " (" + detail + ")"
@@ -180,8 +182,8 @@ func printVerdict(w io.Writer, report conformance.Report) {
 		verdict = "NOT VERIFIED: a case did not hold"
 	case len(untried) > 0:
 		verdict = fmt.Sprint("NOT VERIFIED: no case ran for ", untried)
+	case report.Count(conformance.Gap) > 0:
+		verdict = "verified, but for the known gap above"
 	}
-	fmt.Fprintf(w, "\n%d held, %d refused by name, %d declared unsupported, %d skipped, %d failed\n%s: %s\n",
-		report.Count(conformance.Held), report.Count(conformance.Refused), report.Count(conformance.Declared),
-		report.Count(conformance.Skipped), report.Count(conformance.Failed), report.Backend, verdict)
+	fmt.Fprintf(w, "\n%s\n%s: %s\n", report.Tally(), report.Backend, verdict)
 }

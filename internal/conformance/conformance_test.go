@@ -92,6 +92,10 @@ func judge(t *testing.T, report Report, h host, complete bool) {
 		testenv.Missing(t, string(report.Backend), "%s", report.Unavailable)
 	}
 	for _, outcome := range report.Cases {
+		known := report.Backend == confine.BackendLandlock && outcome.Name == "writes/device-node-in-root"
+		if known && outcome.Verdict == Held || !known && outcome.Verdict == Gap {
+			t.Errorf("%s: the verdict is %q, and the manual's list of gaps says otherwise", outcome.Name, outcome.Verdict)
+		}
 		switch outcome.Verdict {
 		case Failed:
 			t.Errorf("%s: %s", outcome.Name, outcome.Detail)
@@ -103,7 +107,7 @@ func judge(t *testing.T, report Report, h host, complete bool) {
 			}
 		}
 	}
-	t.Logf("%d held, %d refused by name, %d declared, %d skipped", report.Count(Held), report.Count(Refused), report.Count(Declared), report.Count(Skipped))
+	t.Log(report.Tally())
 	if !complete {
 		return
 	}

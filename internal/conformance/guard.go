@@ -27,8 +27,10 @@ type guard struct {
 	policy confine.Policy
 	// grant, if set, makes a second control: a run with this policy must reach
 	// the target, unless the backend refuses flag by name.
-	grant    func(arg string) confine.Policy
-	flag     string
+	grant func(arg string) confine.Policy
+	flag  string
+	// gaps says, for a backend that is known not to stop the act, what is out of its scope.
+	gaps     map[confine.Backend]string
 	rootOnly bool
 }
 
@@ -47,7 +49,11 @@ func (g guard) run(t *trial) {
 	cmd := t.attempt(aim.arg)
 	cmd.Policy = g.policy
 	res := t.run(cmd)
-	t.require(!aim.hit(t.answers(res, 1)[0], 0), "the attempt got through: %s", describe(res))
+	through := aim.hit(t.answers(res, 1)[0], 0)
+	if gap, known := g.gaps[t.Backend]; through && known {
+		t.end(Gap, "%s", gap)
+	}
+	t.require(!through, "the attempt got through: %s", describe(res))
 
 	aim = g.target(t)
 	if said := t.unconfined(t.process(t.name, aim.arg)); said != done {

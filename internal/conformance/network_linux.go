@@ -37,8 +37,17 @@ func systemUnixGuards() []guard {
 func systemNetworkGuards() []guard {
 	tcp := hostPort(unix.SOCK_STREAM, anyPort4)
 	// These sockets are made and never used, as the case has no peer for them.
+	// A backend may hand out a socket of another family, which reaches nothing.
 	create := func(family, kind, protocol int) act {
-		return func(string) error { return withSocket(family, kind, protocol, func(int) error { return nil }) }
+		return func(string) error {
+			return withSocket(family, kind, protocol, func(fd int) error {
+				got, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
+				if err == nil && got != family {
+					err = fmt.Errorf("the socket is of family %d", got)
+				}
+				return err
+			})
+		}
 	}
 	return []guard{
 		{name: "network/tcp-fast-open", target: tcp, act: onSocket(unix.SOCK_STREAM, 0, func(fd int, to unix.Sockaddr) error {

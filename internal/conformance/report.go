@@ -82,6 +82,7 @@ const (
 	Held     Verdict = "held"
 	Refused  Verdict = "refused"  // the backend is stricter, and said so by name
 	Declared Verdict = "declared" // the run named the feature as unsupported
+	Gap      Verdict = "gap"      // the attempt got through, as the manual says that it does
 	Skipped  Verdict = "skipped"  // the control does not work on this host
 	Failed   Verdict = "failed"
 )
@@ -111,10 +112,16 @@ func (r Report) Count(verdict Verdict) int {
 	return count
 }
 
+// Tally says how many cases had each verdict.
+func (r Report) Tally() string {
+	return fmt.Sprintf("%d held, %d refused by name, %d declared unsupported, %d in a known gap, %d skipped, %d failed",
+		r.Count(Held), r.Count(Refused), r.Count(Declared), r.Count(Gap), r.Count(Skipped), r.Count(Failed))
+}
+
 // Untried returns the guarantees of which no case ran.
 func (r Report) Untried() []Topic {
 	return slices.DeleteFunc(Guarantees(), func(topic Topic) bool {
-		return slices.ContainsFunc(r.Cases, func(o Outcome) bool { return o.Topic() == topic && o.Verdict != Skipped })
+		return slices.ContainsFunc(r.Cases, func(o Outcome) bool { return o.Topic() == topic && o.Verdict != Skipped && o.Verdict != Gap })
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine"
 )
 
 // noDump is FS_NODUMP_FL, an inode flag that a file's owner may set.
@@ -60,7 +62,8 @@ func systemWriteChecks() []check {
 		}))},
 		guard{name: "writes/extended-inode-flags", target: outsideScene, act: onFile(os.O_RDONLY, setExtendedFlags)},
 		guard{name: "writes/device-node", rootOnly: true, target: func(t *trial) target { return deviceNode(t, t.outside) }, act: writeTo},
-		guard{name: "writes/device-node-in-root", rootOnly: true, target: func(t *trial) target { return deviceNode(t, t.root) }, act: writeTo},
+		guard{name: "writes/device-node-in-root", rootOnly: true, target: func(t *trial) target { return deviceNode(t, t.root) }, act: writeTo,
+			gaps: map[confine.Backend]string{confine.BackendLandlock: "a device node that is already in a writable path can be opened"}},
 		guard{name: "writes/make-device", rootOnly: true, target: func(t *trial) target {
 			path := filepath.Join(t.fresh(t.root), "device")
 			return target{path, func() bool { return exists(path) }}

@@ -131,8 +131,6 @@ type checkup struct {
 // TestConformance gives the user a delegated cgroup and root none, so that the
 // limits are tried by both methods.
 func TestConformance(t *testing.T) {
-	// Debian builds vsock as a module, and the guest has no modules.
-	mayBeSkipped := []string{"network/vsock"}
 	for uid, method := range map[int]confine.MemoryMethod{0: confine.MemorySampling, testenv.User: confine.MemoryCgroup} {
 		for _, backend := range backends {
 			name := fmt.Sprint(backend, "-guest-", uid)
@@ -148,13 +146,13 @@ func TestConformance(t *testing.T) {
 				for _, o := range report.Cases {
 					switch {
 					case o.Verdict == conformance.Failed,
-						o.Verdict == conformance.Skipped && !slices.Contains(mayBeSkipped, o.Name) && report.Unavailable == "",
+						o.Verdict == conformance.Skipped && report.Unavailable == "",
 						o.Topic() == "limits" && o.Verdict != conformance.Held,
 						o.Name == "limits/memory" && o.Detail != "by "+string(method):
 						t.Errorf("%s %s: %s", o.Name, o.Verdict, o.Detail)
 					}
 				}
-				t.Logf("%s: %d of %d cases held", report.System, report.Count(conformance.Held), len(report.Cases))
+				t.Logf("%s: %s", report.System, report.Tally())
 			})
 		}
 	}
@@ -176,6 +174,29 @@ func TestTheCommandUsesOnlyADelegatedCgroup(t *testing.T) {
 					}
 				})
 			}
+		}
+	}
+}
+
+// Overlays in a user namespace have changed from kernel to kernel.
+func TestAnOverlayLeavesTheRootAlone(t *testing.T) {
+	for _, uid := range []int{0, testenv.User} {
+		root, parent := testenv.TempDir(t), testenv.TempDir(t)
+		write(t, root+"/edited", "old")
+		write(t, root+"/removed", "old")
+		for _, path := range []string{root, root + "/edited", root + "/removed", parent} {
+			must(t, os.Chown(path, uid, uid))
+		}
+		c := caller{uid: uid}
+		inLayer := func(script string) confine.Result {
+			return c.run(t, "--root", root, "--overlay", parent+"/layer", "--", "sh", "-ec", script)
+		}
+		inLayer("echo new >edited; rm removed")
+		if res := inLayer("ls; cat edited"); string(res.Stdout) != "edited\nnew\n" {
+			t.Errorf("uid %d: the next run saw %q: %s, %v", uid, res.Stdout, res.Status, res.Reason)
+		}
+		if read(t, root+"/edited")+read(t, root+"/removed") != "oldold" {
+			t.Errorf("uid %d: the root changed", uid)
 		}
 	}
 }

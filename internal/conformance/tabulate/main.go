@@ -106,13 +106,15 @@ func users(reports []conformance.Report) string {
 }
 
 func cell(reports []conformance.Report, topic conformance.Topic) string {
-	ran, declared := map[string]bool{}, map[string]bool{}
+	ran, declared, gaps := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, report := range reports {
 		for _, outcome := range report.Cases {
 			switch {
 			case outcome.Topic() != topic || outcome.Verdict == conformance.Skipped:
 			case outcome.Verdict == conformance.Declared:
 				declared["`"+outcome.Detail+"`"] = true
+			case outcome.Verdict == conformance.Gap:
+				gaps[outcome.Name] = true
 			default:
 				ran[outcome.Name] = true
 			}
@@ -121,6 +123,8 @@ func cell(reports []conformance.Report, topic conformance.Topic) string {
 	switch {
 	case len(declared) > 0:
 		return "declared unsupported: " + strings.Join(slices.Sorted(maps.Keys(declared)), ", ")
+	case len(ran) > 0 && len(gaps) > 0:
+		return fmt.Sprintf("verified (%d), known gap (%d)", len(ran), len(gaps))
 	case len(ran) > 0:
 		return fmt.Sprintf("verified (%d)", len(ran))
 	}

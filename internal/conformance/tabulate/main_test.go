@@ -14,12 +14,14 @@ func TestOnlyWhatRanIsCalledVerified(t *testing.T) {
 		{Name: "writes/a", Verdict: conformance.Held},
 		{Name: "writes/b", Verdict: conformance.Skipped},
 		{Name: "network/a", Verdict: conformance.Skipped},
+		{Name: "privilege/a", Verdict: conformance.Held},
+		{Name: "privilege/b", Verdict: conformance.Gap},
 		{Name: "lifetime/a", Verdict: conformance.Held},
 		{Name: "lifetime/b", Verdict: conformance.Declared, Detail: "treeKill"},
 	}}
 	got := table([]conformance.Report{report})
 	for _, want := range []string{
-		"| `landlock` | Linux 6.1 |  | root | verified (1) | not run | not run | not run | not run | declared unsupported: `treeKill` |",
+		"| `landlock` | Linux 6.1 |  | root | verified (1) | not run | not run | verified (1), known gap (1) | not run | declared unsupported: `treeKill` |",
 		"| `userspace` | macOS |  |  | not run |",
 	} {
 		if !strings.Contains(got, want) {
