@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -41,15 +42,67 @@ func (s Site) golang() Kit {
 		// In a new home, Go would start its daily telemetry process on every run.
 		HomeFiles: map[string]string{dir + "env": config.String(), dir + "telemetry/mode": "off\n"},
 	}
-	if s.Cache != "" && modcache != "" {
-		// A module cache is laid out as a proxy, so the project's own fills from it first.
-		kit.Values["proxy"] = fileURL(join(modcache, "cache/download")) + "," + cmp.Or(proxy, "https://proxy.golang.org,direct")
+	if modcache == "" {
+		return kit
+	}
+	if s.Offline {
+		// Private modules bypass every proxy. Without a network no name can leak to a public one.
+		kit.Values["noproxy"] = "none"
+	}
+	if s.Cache == "" {
 		if s.Offline {
-			// Private modules bypass every proxy. Without a network no name can leak to a public one.
-			kit.Values["noproxy"] = "none"
+			// Nothing fetched could be stored, and Go would still ask for the date of each module.
+			kit.Values["proxy"] = "off"
 		}
+		return kit
+	}
+	downloads := join(modcache, "cache/download")
+	if proxy = cmp.Or(proxy, defaultProxies(kit.Values["install"])); proxy != "" || s.Offline {
+		// A module cache is laid out as a proxy, so the project's own fills from it first.
+		kit.Values["proxy"] = fileURL(downloads) + "," + cmp.Or(proxy, "off")
+	}
+	if s.Offline {
+		kit.Seed = func(cache *os.Root) { s.describeModules(cache, downloads) }
 	}
 	return kit
+}
+
+// defaultProxies returns the GOPROXY that the toolchain in goroot was shipped with.
+func defaultProxies(goroot string) string {
+	return publicProxies(assignments(readConfig(join(goroot, "go.env")))["GOPROXY"])
+}
+
+// describeModules writes the .info file of each required module that the caller
+// has without one, as "go mod tidy" leaves it. Go builds without the file, but
+// first asks the next proxy for it, which would make the run blocked.
+func (s Site) describeModules(cache *os.Root, downloads string) {
+	for line := range strings.Lines(s.readProjectFile("go.mod", maxConfig)) {
+		words := strings.Fields(strings.TrimPrefix(strings.TrimSpace(line), "require "))
+		if len(words) < 2 {
+			continue
+		}
+		name := foldCase(words[0] + "/@v/" + words[1])
+		if !filepath.IsLocal(name) {
+			continue
+		}
+		_, noInfo := os.Stat(join(downloads, name+".info"))
+		if _, noZip := os.Stat(join(downloads, name+".zip")); noInfo != nil && noZip == nil {
+			create(cache, filepath.Join("mod/cache/download", name+".info"), fmt.Sprintf(`{"Version":%q}`, words[1]))
+		}
+	}
+}
+
+// foldCase spells a module's path or version as a module cache does: A is !a.
+func foldCase(name string) string {
+	var out strings.Builder
+	for _, r := range name {
+		if 'A' <= r && r <= 'Z' {
+			out.WriteByte('!')
+			r += 'a' - 'A'
+		}
+		out.WriteRune(r)
+	}
+	return out.String()
 }
 
 // publicProxies returns a GOPROXY list without credentials.

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 )
 
 func (s Site) node() Kit {
@@ -71,17 +70,8 @@ const maxLockFile = 64 << 20
 // linkLockedPackages links the archives that the project's lock file names.
 // npm stores and finds an archive by its digest, and checks it on each read.
 func (s Site) linkLockedPackages(cache *os.Root, content string) {
-	root, err := os.OpenRoot(s.Root)
-	if err != nil {
-		return
-	}
-	defer root.Close()
 	for _, name := range []string{"package-lock.json", "npm-shrinkwrap.json"} {
-		lock, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-		if err != nil {
-			continue
-		}
-		pieces := strings.SplitN(readRegular(lock, maxLockFile), "sha512-", maxLinks)
+		pieces := strings.SplitN(s.readProjectFile(name, maxLockFile), "sha512-", maxLinks)
 		for _, piece := range pieces[1:] {
 			digest, err := base64.StdEncoding.DecodeString(piece[:min(len(piece), base64.StdEncoding.EncodedLen(64))])
 			if err != nil || len(digest) != 64 {

@@ -141,6 +141,20 @@ func readConfig(path string) string {
 	return readRegular(file, maxConfig)
 }
 
+// readProjectFile is readConfig for a file in the root, whose links may lead anywhere.
+func (s Site) readProjectFile(name string, limit int64) string {
+	root, err := os.OpenRoot(s.Root)
+	if err != nil {
+		return ""
+	}
+	defer root.Close()
+	file, err := root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	return readRegular(file, limit)
+}
+
 func readRegular(file *os.File, limit int64) string {
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
