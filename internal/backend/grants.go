@@ -113,7 +113,7 @@ func (r *resolver) grantSystem() {
 		return
 	}
 	var system []Path
-	for _, name := range slices.Concat(systemFolders[runtime.GOOS], []string{r.Resolver.Name}) {
+	for _, name := range slices.Concat(systemFolders[runtime.GOOS], []string{"/etc/resolv.conf"}) {
 		if at := r.find(name); at.Type != plan.Missing && !restricted(at.Name, r.Hidden) {
 			system = append(system, at.Path)
 		}

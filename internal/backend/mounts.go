@@ -22,13 +22,8 @@ func layOut(p *plan.Plan, req *Request, host Host) {
 	fresh := len(l.mounts)
 	l.grants()
 	l.restrictions(host)
-	if p.Isolation.OwnNetwork {
-		l.cover(req.Resolver, "nameserver 127.0.0.1\nsearch .\n")
-	}
-	if len(req.Network.Hosts) > 0 {
-		// The host's own entries would send clients past the run's resolver.
-		l.cover(req.HostsFile, "127.0.0.1 localhost "+host.Name+"\n::1 localhost\n")
-	}
+	l.cover(req.Resolver, "nameserver 127.0.0.1\nsearch .\n")
+	l.cover(req.HostsFile, cmp.Or(req.LoopbackNames, "127.0.0.1 localhost\n::1 localhost\n")+"127.0.0.1 "+host.Name+"\n")
 	slices.SortStableFunc(l.mounts[fresh:], func(a, b plan.Mount) int { return cmp.Compare(len(a.Path), len(b.Path)) })
 	p.Mounts = l.mounts
 	p.View.Hidden = slices.DeleteFunc(p.View.Hidden, func(r plan.Restriction) bool { return slices.Contains(p.View.Private, r.Path) })

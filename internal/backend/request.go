@@ -64,8 +64,10 @@ type Request struct {
 	// the links that lead to a restricted path.
 	Protected []Restriction
 	Hidden    []Restriction
-	// Resolver and HostsFile are where /etc/resolv.conf and /etc/hosts lead.
+	// Resolver and HostsFile are where /etc/resolv.conf and /etc/hosts lead, if a
+	// run with its own network needs its own. LoopbackNames are lines to keep.
 	Resolver, HostsFile Path
+	LoopbackNames       string
 	// Outside lists folders that the caller can write and the run cannot.
 	Outside []string
 	// SharedMemory is a writable folder that stands in for /dev/shm.

@@ -32,7 +32,7 @@ func Resolve(spec Spec) (*Request, *plan.Failure) {
 			return nil, failure
 		}
 	}
-	r.Resolver, r.HostsFile = r.find("/etc/resolv.conf").Path, r.find("/etc/hosts").Path
+	r.findNames()
 	r.grantSystem()
 	r.findOutside()
 	return r.Request, nil

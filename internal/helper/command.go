@@ -93,7 +93,7 @@ func dropCapabilities(s *script.Script, privileged bool) {
 		lock.Allow(unix.EPERM).Else(&bounded)
 	}
 	for capability := range 64 {
-		s.Steady(capability > 0) // The kernel may know of fewer.
+		s.Steady(capability > 0 || !privileged) // These may never be reached.
 		s.Call(unix.SYS_PRCTL, num(unix.PR_CAPBSET_DROP), num(capability)).Allow(unix.EINVAL).Else(&bounded)
 	}
 	s.Steady(false)

@@ -84,6 +84,9 @@ func (t *Tracer) judgeAddress(th *thread, errno syscall.Errno) syscall.Errno {
 	a, err := readAddress(th)
 	ownNetwork := t.plan.Isolation.OwnNetwork
 	switch {
+	case a.inet.IsValid() && t.plan.Guards.Offline && binding && a.inet.Port() == 0:
+		t.deny(plan.OpConnect, a.inet.Addr().String(), "--allow-network") // A server on any port, unlike a connection to port 0.
+		return unix.EACCES
 	case a.inet.IsValid() && t.plan.Guards.Offline:
 		t.deny(plan.OpConnect, a.inet.String(), "--allow-network")
 		return unix.EACCES
@@ -92,6 +95,12 @@ func (t *Tracer) judgeAddress(th *thread, errno syscall.Errno) syscall.Errno {
 		t.deny(plan.OpConnect, a.inet.String(), plan.Flag("--allow-host", a.inet.String()))
 	case ownNetwork && errno == unix.ENETUNREACH, errors.Is(err, unix.EPERM) && (errno == unix.EACCES || errno == unix.EPERM):
 		t.deny(plan.OpConnect, plan.Unknown, "")
+	case binding && a.path+a.abstract != "" && t.plan.Guards.Sockets == plan.SocketsClosed && !t.plan.Guards.Offline:
+		if a.path != "" {
+			a.path = t.walk(th, "/cwd", a.path, false).path
+		}
+		t.deny(plan.OpConnect, a.path+a.abstract, "")
+		return unix.EACCES
 	case a.path != "" && binding:
 		t.judgeBind(th, a, errno)
 	case errno == 0 || binding:

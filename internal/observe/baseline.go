@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/seccomp"
 )
 
@@ -45,7 +46,7 @@ func (t *Tracer) worksOutside(th *thread, op *fileOp) bool {
 	case seccomp.Truncates:
 		return found && stat.Mode&unix.S_IFMT == unix.S_IFREG && can(name, unix.W_OK)
 	default:
-		return found && !readOnly(name) && canSetMetadata(th, op, stat)
+		return found && !readOnly(name) && t.canSetMetadata(th, op, stat)
 	}
 }
 
@@ -115,14 +116,14 @@ func canRename(from string, stat unix.Statx_t, to string, flags int) bool {
 	}
 }
 
-func canSetMetadata(th *thread, op *fileOp, stat unix.Statx_t) bool {
+func (t *Tracer) canSetMetadata(th *thread, op *fileOp, stat unix.Statx_t) bool {
 	const unchanged = ^uint32(0)
 	name, isLink := op.at.path, stat.Mode&unix.S_IFMT == unix.S_IFLNK
 	switch op.Effect {
 	case seccomp.SetMode:
 		return owns(stat) && !isLink
 	case seccomp.SetOwner:
-		user, group := uint32(op.value(0)), uint32(op.value(1))
+		user, group := t.hostID(op.value(0), unix.Geteuid()), t.hostID(op.value(1), unix.Getegid())
 		groups, _ := unix.Getgroups() // Without them, only the primary group counts.
 		mayJoin := group == stat.Gid || int(group) == unix.Getegid() || slices.Contains(groups, int(group))
 		return (user == unchanged || owns(stat) && user == stat.Uid) && (group == unchanged || owns(stat) && mayJoin)
@@ -140,6 +141,14 @@ func canSetMetadata(th *thread, op *fileOp, stat unix.Statx_t) bool {
 	default:
 		return owns(stat)
 	}
+}
+
+// hostID translates an id of the run's, where 0 may stand for the caller's own.
+func (t *Tracer) hostID(id uint64, own int) uint32 {
+	if uint32(id) == 0 && t.plan.Isolation.Privilege == plan.MapToRoot {
+		return uint32(own)
+	}
+	return uint32(id)
 }
 
 func lstat(name string) (stat unix.Statx_t, found bool) {

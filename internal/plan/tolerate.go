@@ -26,6 +26,7 @@ var HarmlessAttempts = []Harmless{
 	{OpConnect, "/var/lib/sss/pipes/nss", "the C library asks SSSD about users"},
 	{OpConnect, "/run/avahi-daemon/socket", "the C library asks Avahi before it uses DNS"},
 	{OpConnect, "*:0", "the C library connects to port 0 to rank addresses, and sends nothing"},
+	{OpConnect, "::1", "libraries bind to it to learn whether IPv6 works"},
 	{OpSyscall, "clone3", "the C library tries it first, then uses clone"},
 	{OpSyscall, "io_uring_setup", "runtimes probe for it, then use ordinary calls"},
 	{OpSyscall, "openat2", "programs probe for it, then use openat"},

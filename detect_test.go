@@ -1,0 +1,151 @@
+package confine
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/confine/confine/internal/testenv"
+)
+
+// answer is a stand-in for one backend's probe.
+type answer func(context.Context) bool
+
+func yes(context.Context) bool { return true }
+func no(context.Context) bool  { return false }
+
+// standIn returns a selector whose probes are answers, and a list of the probes made.
+func standIn(t *testing.T, first, second answer) (*selector, func() []Backend) {
+	t.Helper()
+	if len(candidates()) != 2 {
+		testenv.Skip(t, "%s does not have two backends to choose from", system)
+	}
+	var mu sync.Mutex
+	var asked []Backend
+	s := newSelector()
+	s.probe = func(ctx context.Context, name Backend) Support {
+		mu.Lock()
+		asked = append(asked, name)
+		mu.Unlock()
+		if map[Backend]answer{BackendNamespace: first, BackendLandlock: second}[name](ctx) {
+			return Support{Backend: name, Available: true}
+		}
+		return Support{Backend: name, Reason: &Reason{Code: ReasonUnavailable, Message: "the stand-in says no"}}
+	}
+	return s, func() []Backend {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(asked)
+	}
+}
+
+func TestSelectionFallsThroughAndCachesBothAnswers(t *testing.T) {
+	t.Setenv("CONFINE_PROBE_TIMEOUT_MS", "300")
+	release := make(chan struct{})
+	defer close(release)
+	hangs := func(context.Context) bool { <-release; return true }
+	panics := func(context.Context) bool { panic("a probe's fault") }
+	for name, c := range map[string]struct {
+		first, second answer
+		want          Backend
+		probes        int
+	}{
+		"first works":  {yes, yes, BackendNamespace, 1},
+		"second works": {no, yes, BackendLandlock, 2},
+		"none works":   {no, no, BackendDisabled, 2},
+		"first hangs":  {hangs, yes, BackendLandlock, 2},
+		"both panic":   {panics, panics, BackendDisabled, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, asked := standIn(t, c.first, c.second)
+			var callers sync.WaitGroup
+			for range 8 {
+				callers.Go(func() {
+					if got, _ := s.detect(t.Context()); got != c.want {
+						t.Errorf("chose %s, want %s", got, c.want)
+					}
+				})
+			}
+			if callers.Wait(); len(asked()) != c.probes {
+				t.Errorf("probed %v, want %d probes", asked(), c.probes)
+			}
+			s.reset()
+			if _, _ = s.detect(t.Context()); len(asked()) != 2*c.probes {
+				t.Errorf("after a reset, probed %v", asked())
+			}
+		})
+	}
+}
+
+func TestAProbeThatTheCallerEndedIsNotCached(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	s, _ := standIn(t, func(probe context.Context) bool { cancel(); return probe.Err() == nil }, no)
+	if got, _ := s.detect(ctx); got != BackendDisabled {
+		t.Fatalf("with an ended context, chose %s", got)
+	}
+	if got, _ := s.detect(t.Context()); got != BackendNamespace {
+		t.Errorf("afterwards, chose %s", got)
+	}
+}
+
+func touchMarker(t *testing.T) (cmd Command, appeared func() bool) {
+	root := testenv.TempDir(t)
+	return Command{Args: []string{"/bin/sh", "-c", ": > marker"}, Root: root}, func() bool {
+		_, err := os.Stat(filepath.Join(root, "marker"))
+		return err == nil
+	}
+}
+
+func TestDisabledStartsNothing(t *testing.T) {
+	s, _ := standIn(t, no, no)
+	_, _ = s.detect(t.Context())
+	cmd, appeared := touchMarker(t)
+	forced, bad := cmd, cmd
+	forced.Backend, bad.Args = BackendDisabled, nil
+	for _, res := range []Result{s.run(t.Context(), cmd), s.run(t.Context(), bad), Run(t.Context(), forced)} {
+		if res.Status != StatusDisabled || res.Backend != BackendDisabled || res.Started || res.Reason.Code != ReasonUnavailable ||
+			string(res.Stderr) != res.Reason.Message {
+			t.Errorf("got %+v", res)
+		}
+	}
+	time.Sleep(50 * time.Millisecond)
+	if appeared() {
+		t.Error("the marker appeared")
+	}
+}
+
+func requireNamespace(t *testing.T) {
+	t.Helper()
+	if DetectBackend(t.Context()) != BackendNamespace {
+		testenv.Missing(t, string(BackendNamespace), "the namespace backend does not work here")
+	}
+}
+
+func TestForcingSkipsTheProbeAndARunStandsInForIt(t *testing.T) {
+	requireNamespace(t)
+	for _, forced := range []Backend{BackendNamespace, ""} {
+		s, asked := standIn(t, no, no)
+		cmd, appeared := touchMarker(t)
+		cmd.Backend = forced
+		if res := s.run(t.Context(), cmd); res.Status != StatusOK || !appeared() || len(asked()) > 0 {
+			t.Errorf("forcing %q: %s, marker %t, probes %v", forced, res.Status, appeared(), asked())
+		}
+		if got, _ := s.detect(t.Context()); (got == BackendNamespace) != (forced == "") {
+			t.Errorf("after forcing %q, chose %s", forced, got)
+		}
+	}
+}
+
+func TestABadRequestDoesNotMoveToTheNextBackend(t *testing.T) {
+	requireNamespace(t)
+	s, asked := standIn(t, yes, yes)
+	cmd, _ := touchMarker(t)
+	cmd.Root += "/missing"
+	if res := s.run(t.Context(), cmd); res.Status != StatusError || res.Backend != BackendNamespace || slices.Contains(asked(), BackendLandlock) {
+		t.Errorf("got %s on %s after probing %v", res.Status, res.Backend, asked())
+	}
+}

@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestFloodsCannotPushOutARealDenial(t *testing.T) {
+	l := Ledger{Tolerate: []string{"/noise"}}
+	for i := range 100_000 {
+		l.Add(Denial{Op: OpWrite, Target: "/noise/" + strconv.Itoa(i)})
+		l.Add(Denial{Op: OpWrite, Target: "/again"})
+	}
+	l.Add(Denial{Op: OpWrite, Target: "/real"})
+	list := l.List()
+	if !slices.Contains(list, Denial{Op: OpWrite, Target: "/real", Count: 1}) || !slices.Contains(list, Denial{Op: OpWrite, Target: "/again", Count: 100_000}) {
+		t.Errorf("a real denial is missing from %d", len(list))
+	}
+	if len(list) != maxTolerated+3 {
+		t.Errorf("the list has %d entries", len(list))
+	}
+}
+
+func TestAFullListCountsTheRestAndStillNamesLimits(t *testing.T) {
+	var l Ledger
+	for i := range maxReal + 10 {
+		l.Add(Denial{Op: OpWrite, Target: strconv.Itoa(i) + strings.Repeat("x", 2*maxTarget)})
+	}
+	l.Add(Limits{Memory: 256 << 20}.LimitHit(MaxMemory))
+	list := l.List()
+	want := []Denial{{Op: OpWrite, Target: Others, Count: 10}, {Op: OpLimit, Target: "maxMemory", Count: 1, Hint: "--max-memory 512MiB"}}
+	if !slices.Equal(list[maxReal:], want) || len(list[0].Target) != maxTarget {
+		t.Errorf("the list ends with %v", list[maxReal:])
+	}
+}
+
+func TestMatch(t *testing.T) {
+	for _, c := range []struct {
+		glob, target string
+		want         bool
+	}{
+		{"/a/b", "/a/b", true}, {"/a/b/", "/a/b/c", true}, {"/a/b", "/a/bc", false}, {"/a/b", "/a", false},
+		{"/a/*", "/a/b/c", true}, {"/a/*/d", "/a/b/c/d", false}, {"/a/**/d", "/a/b/c/d", true}, {"/a/**/d", "/a/d", true},
+		{"/a/**/d", "/a/bd", false}, {"/a/?", "/a/b", true}, {"/a?b", "/a/b", false}, {"*.log", "/var/x.log", true},
+		{"*.log", "/var/x.logs", false}, {"*:0", "192.0.2.1:0", true}, {"*:0", "192.0.2.1:80", false}, {"", "/a", false},
+	} {
+		if got := Match(c.glob, c.target); got != c.want {
+			t.Errorf("Match(%q, %q) = %t", c.glob, c.target, got)
+		}
+	}
+	began := time.Now()
+	if Match(strings.Repeat("*a", 100)+"b", strings.Repeat("a", maxTarget)) || time.Since(began) > 5*time.Second {
+		t.Error("a hostile target matched, or took exponential time")
+	}
+}
+
+func TestAHarmlessAttemptIsToleratedOnlyAsItsOwnKind(t *testing.T) {
+	var l Ledger
+	l.Add(Denial{Op: OpWrite, Target: "/usr/lib/python3/__pycache__/os.pyc"})
+	l.Add(Denial{Op: OpRead, Target: "/usr/lib/python3/__pycache__/os.pyc"})
+	if list := l.List(); !list[0].Tolerated || list[1].Tolerated {
+		t.Errorf("got %v", list)
+	}
+}
+
+func TestHintsAreSafeToPaste(t *testing.T) {
+	for value, want := range map[string]string{"/a/b.c": "/a/b.c", "/a b": "'/a b'", "/a$(x)b": "'/a$(x)b'", "/it's": `'/it'\''s'`} {
+		if got := Flag("--write", value); got != "--write "+want {
+			t.Errorf("got %s", got)
+		}
+	}
+}

@@ -1,0 +1,35 @@
+//go:build unix
+
+package scratch
+
+import (
+	"os"
+	"testing"
+)
+
+func TestASweepTakesOnlyAbandonedFolders(t *testing.T) {
+	parent := t.TempDir()
+	live, err := Make(parent)
+	if err != nil {
+		t.Fatal(err)
+	}
+	live.sweeping.Wait()
+	abandoned, other, elsewhere := parent+"/"+prefix+"1", parent+"/"+prefix+"notes", t.TempDir()
+	for _, err := range []error{os.MkdirAll(abandoned+"/deep", 0o700), os.Mkdir(other, 0o700), os.Symlink(elsewhere, parent+"/"+prefix+"2")} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	sweep(parent)
+	for path, want := range map[string]bool{abandoned: false, live.Path: true, other: true, elsewhere: true} {
+		if _, err := os.Stat(path); (err == nil) != want {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	if err := live.Remove(); err != nil {
+		t.Error(err)
+	}
+	if _, err := os.Stat(live.Path); err == nil {
+		t.Error("the folder outlived Remove")
+	}
+}
