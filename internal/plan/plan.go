@@ -24,6 +24,7 @@ type Plan struct {
 	// WritableProc leaves the fresh /proc writable, which debuggers need.
 	WritableProc bool
 	Landlock     Landlock
+	Seatbelt     Seatbelt
 	Guards       Guards
 	Limits       Limits
 	View         View
