@@ -2,6 +2,6 @@ package gateway
 
 // The tests that import confine cannot be in this package, which confine imports.
 var (
-	NeedWorld    = needWorld
-	CountQueries = countQueries
+	NeedWorld  = needWorld
+	ServeNames = serveNames
 )

@@ -136,8 +136,8 @@ func (r *run) reaches(name string, port uint16) bool {
 	return echoes(c)
 }
 
-// countQueries is the world's name server. It knows no name.
-func countQueries(t testing.TB) *atomic.Int32 {
+// serveNames plays the world's nameserver, which knows only these names, and counts its queries.
+func serveNames(t testing.TB, addresses map[string]string) *atomic.Int32 {
 	needWorld(t)
 	socket := must(net.ListenPacket("udp", nameserver+":53"))
 	t.Cleanup(func() { socket.Close() })
@@ -150,7 +150,11 @@ func countQueries(t testing.TB) *atomic.Int32 {
 			}
 			count.Add(1)
 			if q, ok := parseQuery(packet[:n]); ok {
-				_, _ = socket.WriteTo(q.reply(dnsmessage.RCodeNameError), client) // The client times out.
+				reply := q.reply(dnsmessage.RCodeNameError)
+				if address, known := addresses[strings.TrimSuffix(q.question.Name.String(), ".")]; known {
+					reply = q.reply(dnsmessage.RCodeSuccess, netip.MustParseAddr(address))
+				}
+				_, _ = socket.WriteTo(reply, client) // The client times out.
 			}
 		}
 	}()
@@ -191,7 +195,7 @@ func TestDefaultPorts(t *testing.T) {
 }
 
 func TestNoQueryLeavesForARefusedName(t *testing.T) {
-	queries := countQueries(t)
+	queries := serveNames(t, nil)
 	r := startRun(t, grant(t, "*.wild.test"))
 	for _, name := range []string{"Secret.other.test", "wild.test", "a b.wild.test", "*.wild.test"} {
 		if m := r.ask(name, dnsmessage.TypeTXT); m.RCode != dnsmessage.RCodeNameError {
@@ -318,7 +322,7 @@ func TestJudge(t *testing.T) {
 }
 
 func TestThroughTheCallersProxy(t *testing.T) {
-	countQueries(t)
+	serveNames(t, nil)
 	direct := serve(t, remote4+":443", echo)
 	asked := make(chan string, 10)
 	proxy := serve(t, "127.0.0.1:0", func(c *net.TCPConn) {

@@ -23,7 +23,7 @@ import (
 
 // These tests run real clients through confine.Run, as root and as a user.
 
-func setUp(t *testing.T) {
+func setUp(t testing.TB) {
 	gateway.NeedWorld(t)
 	needs.Backend(t, confine.BackendNamespace)
 }
@@ -50,7 +50,7 @@ func web(t *testing.T) (port string, connections *atomic.Int32) {
 
 // tool returns a program of the system's, which unlike a version manager's shim
 // works for every user and with any HOME.
-func tool(t *testing.T, name string) string {
+func tool(t testing.TB, name string) string {
 	if _, err := os.Stat("/usr/bin/" + name); err == nil {
 		return "/usr/bin/" + name
 	}
@@ -148,7 +148,7 @@ func TestEachRefusalIsReportedAndItsHintWorks(t *testing.T) {
 
 func TestARunsRefusedLookupStaysInside(t *testing.T) {
 	setUp(t)
-	queries := gateway.CountQueries(t)
+	queries := gateway.ServeNames(t, nil)
 	lookup := func(name string, observe confine.Observe) confine.Result {
 		policy := confine.Policy{AllowHosts: []string{"*.wild.test"}, Observe: observe}
 		return confine.Run(t.Context(), command(t, policy, tool(t, "getent"), "ahosts", name))
