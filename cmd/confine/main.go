@@ -5,8 +5,13 @@ import (
 	"os"
 
 	"github.com/confine/confine/internal/cli"
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/supervise"
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "run" {
+		supervise.Inline(plan.Isolation{Privilege: plan.MapToSelf, OwnNetwork: true})
+	}
 	os.Exit(cli.Main(os.Args[1:]))
 }
