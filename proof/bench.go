@@ -169,17 +169,6 @@ func (b *bench) packageFence() string {
 	return path
 }
 
-// compile is a command that may use the build cache. The cache serves other
-// runs, so only a compiler, and never the proof, may write to it.
-func (b *bench) compile(main tool, env []string, args ...string) confine.Command {
-	cache, _ := filepath.Abs(cmp.Or(b.opts.BuildCache, filepath.Join(b.dir, "cache"))) // The run refuses an empty grant.
-	_ = os.Mkdir(cache, 0o700) // It exists already, or the run refuses a missing grant.
-	cmd := b.command(main, append([]string{main.path}, args...)...)
-	cmd.Env = slices.Concat(cmd.Env, env, []string{"GOCACHE=" + cache})
-	cmd.Policy.Write = append(cmd.Policy.Write, cache)
-	return cmd
-}
-
 // trial is one run of the proof.
 type trial struct {
 	confine.Result
@@ -199,10 +188,9 @@ func (b *bench) run(ctx context.Context) (trial, error) {
 		return trial{}, err
 	}
 	main, args := tool{b.lang, b.interpreter}, []string{b.interpreter.path, source}
-	if b.lang.build != nil {
+	if b.lang.compiled {
 		args = []string{filepath.Join(b.root(), stem, stem)}
-		buildArgs, env := b.lang.build(b.root(), source, args[0])
-		if built := confine.Run(ctx, b.compile(main, env, buildArgs...)); !exitedWith(built, 0) {
+		if built := b.buildGo(ctx, source, args[0]); !exitedWith(built, 0) {
 			return trial{Result: built, unbuilt: true}, nil
 		}
 	}

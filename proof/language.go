@@ -22,8 +22,8 @@ type language struct {
 	env    []string
 	// source is the file for a proof's code.
 	source func(code string) string
-	// build, if set, gives the arguments and variables that compile source into binary.
-	build func(root, source, binary string) (args, env []string)
+	// compiled says that the source is built first, as Go.
+	compiled bool
 	// extensions mark the target's files in this language, and load gives the
 	// arguments that exit 0 if such a file loads.
 	extensions []string
@@ -71,8 +71,8 @@ func languages() []language {
 		programs:   []string{"go"},
 		locate:     []string{"list", "-f", "{{.Root}}/bin/go\n{{.Root}}", "unsafe"},
 		env:        []string{"GOTOOLCHAIN=local", "GOPROXY=off", "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -trimpath"},
-		source:     named("/main.go"),
-		build:      buildGo,
+		source:     named("/" + stem + ".go"),
+		compiled:   true,
 		extensions: []string{".go"},
 		load: func(file string) [][]string {
 			return [][]string{{"build", "-C", filepath.Dir(file), "-o", os.DevNull}, {"build", "-o", os.DevNull, file}}
@@ -93,36 +93,19 @@ func languageNamed(name string) (language, bool) {
 // javaScriptSource names the kind of module outright, so that the target's
 // package.json has no say, and the control runs the code in the same way.
 func javaScriptSource(code string) string {
+	holds := func(text string) bool { return strings.Contains(code, text) }
+	// Only a module may await at its top, and only CommonJS has these names.
+	if holds("await ") && !slices.ContainsFunc([]string{"require(", "__dirname", "__filename", "module.exports"}, holds) {
+		return stem + ".mjs"
+	}
 	for line := range strings.Lines(code) {
-		for _, start := range []string{"import ", "import{", "import*", `import"`, "import'", "export ", "await "} {
-			if strings.HasPrefix(line, start) && (start != "await " || !strings.Contains(code, "require(")) {
-				return stem + ".mjs"
-			}
-		}
-		if strings.HasPrefix(strings.TrimSpace(line), "import ") && strings.Contains(line, " from ") ||
-			strings.HasPrefix(line, "const ") && strings.Contains(line, "= await import(") {
+		begins := func(start string) bool { return strings.HasPrefix(line, start) }
+		if slices.ContainsFunc([]string{"import ", "import{", "import*", `import"`, "import'", "export "}, begins) ||
+			strings.HasPrefix(strings.TrimSpace(line), "import ") && strings.Contains(line, " from ") {
 			return stem + ".mjs"
 		}
 	}
 	return stem + ".cjs"
-}
-
-// buildGo compiles apart from running, because "go run" gives one exit code
-// for every failure, a compiler's included. It also keeps Go from looking for a
-// module above the root.
-func buildGo(root, source, binary string) (args, env []string) {
-	has := func(name string) bool {
-		_, err := os.Lstat(filepath.Join(root, name))
-		return err == nil
-	}
-	switch {
-	case has("go.work"):
-	case has("go.mod"):
-		env = []string{"GOWORK=off"}
-	default:
-		env = []string{"GO111MODULE=off"}
-	}
-	return []string{"build", "-o", binary, source}, env
 }
 
 const locatePython = `import os, sys

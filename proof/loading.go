@@ -117,9 +117,9 @@ func (b *bench) shebang(name string) string {
 }
 
 func (b *bench) load(ctx context.Context, check loadCheck) confine.Result {
-	if build := check.tool.lang.build; build != nil {
-		_, env := build(b.root(), "", "")
-		return confine.Run(ctx, b.compile(check.tool, env, check.args...))
+	if check.tool.lang.compiled {
+		b.compileStandard(ctx, check.tool, "./"+filepath.Dir(check.file))
+		return confine.Run(ctx, b.goCommand(check.tool, check.args...))
 	}
 	return confine.Run(ctx, b.command(check.tool, append([]string{check.tool.path}, check.args...)...))
 }

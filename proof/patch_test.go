@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/testenv"
@@ -29,7 +28,11 @@ func rewrite(name, before, after string) string {
 }
 
 func TestPatch(t *testing.T) {
-	needs.AnyBackend(t)
+	testenv.AlsoAsUser(t)
+	needs.EachBackend(t, testPatch)
+}
+
+func testPatch(t *testing.T, backend confine.Backend) {
 	testenv.Tool(t, "git")
 	const (
 		py      = "import os\ndef run(x): os.system('echo ' + x)\n"
@@ -75,7 +78,7 @@ func TestPatch(t *testing.T) {
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			testenv.Tool(t, map[string]string{"sh": "sh", "python": "python3", "js": "node"}[row.lang])
-			got := prove(t, t.Context(), finding(row.lang, row.code, nil), proof.Options{Target: target, Patch: []byte(row.patch)})
+			got := prove(t, t.Context(), finding(row.lang, row.code, nil), proof.Options{Target: target, Patch: []byte(row.patch), Command: confine.Command{Backend: backend}})
 			if got.Tier != proof.TierProven || got.Fix != row.fix || !strings.Contains(got.FixEvidence.Reason, row.reason) {
 				t.Errorf("want %s because %q, got %s", row.fix, row.reason, got.JSON)
 			}
@@ -96,10 +99,7 @@ func TestPatchOfGo(t *testing.T) {
 	testenv.Tool(t, "git")
 	testenv.Tool(t, "go")
 	const name = "internal/lib/lib.go"
-	opts := proof.Options{
-		Target:  folder(t, files{"go.mod": "module example.test/app\n", name: goTarget}),
-		Command: confine.Command{Limits: confine.Limits{Timeout: 5 * time.Minute}},
-	}
+	opts := proof.Options{Target: folder(t, files{"go.mod": "module example.test/app\n", name: goTarget})}
 	for after, want := range map[string]proof.Fix{"package lib\n\nfunc Save(string) {}\n": proof.FixClosed, "package lib\n": proof.FixUnknown} {
 		opts.Patch = []byte(rewrite(name, goTarget, after))
 		if got := prove(t, t.Context(), finding("go", goProof, nil), opts); got.Fix != want {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log"
 	"net"
 	"os"
 	"path/filepath"
@@ -21,6 +22,20 @@ import (
 	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
+
+// buildCache spares each Go proof the compiling of the runtime.
+var buildCache string
+
+func TestMain(m *testing.M) {
+	var err error
+	if buildCache, err = os.MkdirTemp("", "confine-test-"); err != nil {
+		log.Fatal(err)
+	}
+	m.Run()
+	if err := tree.Remove(buildCache); err != nil {
+		log.Fatal(err)
+	}
+}
 
 type files = map[string]string
 
@@ -49,7 +64,7 @@ func raw(text string) proof.Finding { return proof.Finding{JSON: []byte(text)} }
 // prove also checks that nothing is left in the temporary folder.
 func prove(t *testing.T, ctx context.Context, f proof.Finding, opts proof.Options) proof.Result {
 	t.Helper()
-	opts.TempDir = testenv.TempDir(t)
+	opts.TempDir, opts.BuildCache = testenv.TempDir(t), buildCache
 	result := proof.Prove(ctx, f, opts)
 	if left, _ := os.ReadDir(opts.TempDir); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
@@ -137,7 +152,7 @@ func TestTiers(t *testing.T) {
 	})
 }
 
-func shortTimeout(o *proof.Options) { o.Command.Limits.Timeout = 700 * time.Millisecond }
+func shortTimeout(o *proof.Options) { o.Command.Limits.Timeout = 2 * time.Second }
 
 func TestSandboxFailureDecidesNothing(t *testing.T) {
 	needs.Backend(t, confine.BackendNamespace)
@@ -201,7 +216,10 @@ const (
 
 func TestLanguagesRunWithoutDenials(t *testing.T) {
 	testenv.AlsoAsUser(t)
-	needs.AnyBackend(t)
+	needs.EachBackend(t, testLanguages)
+}
+
+func testLanguages(t *testing.T, backend confine.Backend) {
 	js := "exports.save = name => require('fs').writeFileSync(name, '')"
 	py := "import subprocess\ndef save(name): subprocess.run(['touch', name])\n"
 	for _, row := range []struct {
@@ -215,11 +233,14 @@ func TestLanguagesRunWithoutDenials(t *testing.T) {
 		{"commonjs", "node", "JavaScript", "require('./app').save('PROVEN')", files{"app.js": js}},
 		{"commonjs in a module package", "node", "js", "require('./app.cjs').save('PROVEN')", files{"app.cjs": js, "package.json": `{"type":"module"}`}},
 		{"module", "node", "node", "import app from './app.js'\napp.save('PROVEN')", files{"app.js": js}},
+		{"await at the top", "node", "js", "const name = await 'PROVEN';\n(await import('./app.js')).save(name)", files{"app.js": js}},
+		{"go in a main package", "go", "go", "package main\nfunc main() { Save(\"PROVEN\") }",
+			files{"main.go": strings.Replace(goTarget, "lib", "main", 1) + "\nfunc main() {}\n"}},
 		{"go", "go", "Go", goProof, files{"go.mod": "module example.test/app\n", "internal/lib/lib.go": goTarget}},
 	} {
 		t.Run(row.name, func(t *testing.T) {
 			testenv.Tool(t, row.tool)
-			opts := proof.Options{Target: folder(t, row.target), Command: confine.Command{Limits: confine.Limits{Timeout: 5 * time.Minute}}}
+			opts := proof.Options{Target: folder(t, row.target), Command: confine.Command{Backend: backend}}
 			got := prove(t, t.Context(), finding(row.lang, row.code, nil), opts)
 			expect(t, got, proof.TierProven, "")
 			for _, denial := range got.Evidence.Denials {
@@ -228,6 +249,20 @@ func TestLanguagesRunWithoutDenials(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestProofCannotWriteToTheBuildCache(t *testing.T) {
+	needs.AnyBackend(t)
+	testenv.Tool(t, "go")
+	opts := proof.Options{Target: folder(t, files{"go.mod": "module example.test/app\n", "internal/lib/lib.go": goTarget})}
+	got := prove(t, t.Context(), finding("go", strings.Replace(goProof, "PROVEN", buildCache+"/planted", 1), nil), opts)
+	expect(t, got, static, "blocked")
+	if _, err := os.Lstat(buildCache + "/planted"); err == nil {
+		t.Error("the proof wrote to the cache")
+	}
+	if _, err := os.Lstat(buildCache + "/README"); err != nil {
+		t.Errorf("the compiler did not: %v", err)
 	}
 }
 

@@ -56,6 +56,8 @@ func (b *bench) attempt(ctx context.Context, withTarget bool) (trial, error) {
 // undecided says why a run tells nothing about the finding, or is empty.
 func (t trial) undecided() string {
 	switch {
+	case t.unbuilt && t.TimedOut:
+		return "the compiler " + mishap(t.Result)
 	case mishap(t.Result) != "":
 		return mishap(t.Result)
 	case t.marked:

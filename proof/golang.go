@@ -1,0 +1,117 @@
+package proof
+
+import (
+	"context"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/tree"
+)
+
+const (
+	// standardTimeout bounds the compiling of Go's own packages.
+	standardTimeout = 10 * time.Minute
+	maxGoSource     = 4 << 20
+)
+
+// standardTurn lets one finding at a time compile standard packages, so that
+// the others find them in the cache.
+var standardTurn = make(chan struct{}, 1)
+
+// buildGo compiles apart from running, because "go run" gives one exit code
+// for every failure, a compiler's included.
+func (b *bench) buildGo(ctx context.Context, source, binary string) confine.Result {
+	compiler := tool{b.lang, b.interpreter}
+	build := func(what string) confine.Result {
+		b.compileStandard(ctx, compiler, what)
+		return confine.Run(ctx, b.goCommand(compiler, "build", "-o", binary, what))
+	}
+	alone := build(source)
+	if !exitedWith(alone, 1) || !strings.Contains(string(alone.Stderr), "undefined: ") {
+		return alone
+	}
+	// A main package cannot be imported, so a proof that names its functions joins it.
+	if joined := b.mainPackage(); len(joined) == 0 || tree.WriteFiles(b.root(), joined) != nil {
+		return alone
+	}
+	return build("./" + stem)
+}
+
+// compileStandard fills the cache with the standard packages that a program
+// needs. They are no finding's work, so they do not count against its limits.
+// If this fails, the build that follows says why.
+func (b *bench) compileStandard(ctx context.Context, compiler tool, what string) {
+	listed := confine.Run(ctx, b.goCommand(compiler, "list", "-e", "-deps", "-f", "{{if .Standard}}{{.ImportPath}}{{end}}", what))
+	packages := slices.DeleteFunc(strings.Fields(string(listed.Stdout)), func(name string) bool { return strings.HasPrefix(name, "vendor/") })
+	if !exitedWith(listed, 0) || len(packages) == 0 {
+		return
+	}
+	cmd := b.goCommand(compiler, append([]string{"build", "--"}, packages...)...)
+	cmd.Limits = confine.Limits{Timeout: standardTimeout, MaxMemory: max(cmd.Limits.MaxMemory, defaultMemory)}
+	select {
+	case standardTurn <- struct{}{}:
+		confine.Run(ctx, cmd)
+		<-standardTurn
+	case <-ctx.Done():
+	}
+}
+
+// goCommand may use the build cache. That serves other runs, so only the
+// compiler, and never the proof, may write to it.
+func (b *bench) goCommand(compiler tool, args ...string) confine.Command {
+	cache := filepath.Join(b.dir, "cache")
+	if b.opts.BuildCache != "" {
+		cache, _ = filepath.Abs(b.opts.BuildCache) // The run refuses an empty grant.
+	}
+	_ = os.Mkdir(cache, 0o700) // It exists already, or the run refuses a missing grant.
+	cmd := b.command(compiler, append([]string{compiler.path}, args...)...)
+	cmd.Env = append(cmd.Env, "GOCACHE="+cache)
+	cmd.Policy.Write = append(cmd.Policy.Write, cache)
+
+	has := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(b.root(), name))
+		return err == nil
+	}
+	switch { // Go must not look for a module above the root.
+	case has("go.work"):
+	case has("go.mod"):
+		cmd.Env = append(cmd.Env, "GOWORK=off")
+	default:
+		cmd.Env = append(cmd.Env, "GO111MODULE=off")
+	}
+	return cmd
+}
+
+// mainPackage returns the main package at the top of the root as files of the
+// proof's own package, with their func main made nameless.
+func (b *bench) mainPackage() map[string]string {
+	root, err := os.OpenRoot(b.root())
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	entries, _ := tree.List(root, ".") // What is left out, the compiler reports as undefined.
+	files := map[string]string{}
+	for _, entry := range entries {
+		if path.Ext(entry.Name()) != ".go" || strings.HasSuffix(entry.Name(), "_test.go") {
+			continue
+		}
+		file, err := tree.Open(root, entry.Name())
+		if err != nil {
+			continue
+		}
+		data, err := io.ReadAll(io.LimitReader(file, maxGoSource))
+		file.Close()
+		text := "\n" + string(data)
+		if err == nil && strings.Contains(text, "\npackage main") {
+			files[path.Join(stem, entry.Name())] = strings.Replace(text, "\nfunc main()", "\nfunc _()", 1)[1:]
+		}
+	}
+	return files
+}
