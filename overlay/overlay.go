@@ -16,8 +16,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/confine/confine"
@@ -138,7 +136,7 @@ func (s *store) run(ctx context.Context, cmd confine.Command, backend confine.Ba
 	case backend == confine.BackendNamespace:
 		opts.Layer = plan.Layer{Copy: s.path(layerName)}
 	default:
-		cmd = moveRoot(ctx, cmd, string(s.Root), s.path(layerName))
+		return s.runInCopy(ctx, cmd)
 	}
 	return confine.Run(runopt.With(ctx, opts), cmd)
 }
@@ -186,28 +184,6 @@ func (s *store) fill(ctx context.Context, how method) error {
 		return err
 	}
 	return s.saveBaseline()
-}
-
-// moveRoot runs the command in the copy, for a backend that cannot show the
-// copy in the root's place. Rules about paths in the root move with it.
-func moveRoot(ctx context.Context, cmd confine.Command, root, layer string) confine.Command {
-	hidden := slices.Clone(cmd.Policy.Hide)
-	for _, rule := range confine.Explain(ctx, cmd).Rules {
-		if _, err := os.Lstat(rule.Path); err == nil && rule.Kind == confine.RuleHide && rule.Given == "" {
-			hidden = append(hidden, rule.Path)
-		}
-	}
-	policy := &cmd.Policy
-	outside := slices.DeleteFunc(slices.Clone(policy.Write), func(path string) bool { return tree.Overlaps([]string{path}, root) })
-	policy.Write = append(outside, tree.Mirror(policy.Write, root, layer)...)
-	policy.Hide = slices.Concat(policy.Hide, tree.Mirror(hidden, root, layer))
-	policy.Protect = slices.Concat(policy.Protect, tree.Mirror(policy.Protect, root, layer))
-	policy.PolicyFiles = slices.Concat(policy.PolicyFiles, tree.Mirror(policy.PolicyFiles, root, layer))
-	if moved := tree.Mirror([]string{cmd.Dir}, root, layer); filepath.IsAbs(cmd.Dir) && moved != nil {
-		cmd.Dir = moved[0]
-	}
-	cmd.Root = layer
-	return cmd
 }
 
 // Discard removes an overlay. It refuses a folder that is not one, and leaves

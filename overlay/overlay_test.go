@@ -233,6 +233,42 @@ func TestCommandCannotReachTheManifestOrTheRoot(t *testing.T) {
 	})
 }
 
+func TestAbsolutePathsIntoTheRoot(t *testing.T) {
+	eachWay(t, func(t *testing.T, w way) {
+		s := newScene(t, w)
+		before := s.snapshot(s.root)
+		s.run(`printf '#!/bin/sh\necho x >"$1"' >tool; chmod +x tool`)
+		cmd := s.command("")
+		cmd.Args = []string{s.root + "/tool", s.root + "/new"}
+		result := overlay.Run(t.Context(), cmd, s.dir)
+		s.same(s.root, before)
+		if w.backend == confine.BackendNamespace {
+			if result.Status != confine.StatusOK || !strings.Contains(s.show(), "b/new") {
+				t.Errorf("%s %s", result.Status, result.Stderr)
+			}
+		} else if len(result.Denials) != 1 || result.Denials[0].Hint != "" || len(result.Warnings) != 1 {
+			t.Errorf("%s %+v %q", result.Status, result.Denials, result.Warnings)
+		}
+	})
+}
+
+func TestRulesApplyToTheOverlaysOwnFiles(t *testing.T) {
+	eachWay(t, func(t *testing.T, w way) {
+		s := newScene(t, w)
+		s.run("echo changed >tool; echo changed >sub/file")
+		before := s.snapshot(s.root)
+		cmd := s.command("cat tool sub/file; echo x >sub/new")
+		cmd.Policy = confine.Policy{ReadScope: confine.ReadSystem, Read: []string{s.root + "/sub"}}
+		if w.backend == confine.BackendNamespace {
+			cmd.Policy.Protect = []string{s.root + "/tool"}
+		}
+		if result := overlay.Run(t.Context(), cmd, s.dir); result.Status != confine.StatusOK || string(result.Stdout) != "changed\nchanged\n" {
+			t.Errorf("%s %q %s", result.Status, result.Stdout, result.Stderr)
+		}
+		s.same(s.root, before)
+	})
+}
+
 func TestProtectedPathsStayProtected(t *testing.T) {
 	eachWay(t, func(t *testing.T, w way) {
 		s := newScene(t, w)
