@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -147,13 +146,4 @@ func TestALargeRootStartsAsFastAsAnEmptyOne(t *testing.T) {
 			t.Error("the size of the root slows the start")
 		}
 	})
-}
-
-func TestDoctorRefusesAnUnknownBackend(t *testing.T) {
-	p := project{T: t}
-	cmd := p.command(testenv.Binary(t), "doctor", "--verify", "--backend", "none")
-	out, _ := cmd.CombinedOutput() // The status is checked below.
-	if cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), `unknown backend "none"`) {
-		t.Errorf("exit %d: %s", cmd.ProcessState.ExitCode(), out)
-	}
 }

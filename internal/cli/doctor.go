@@ -58,7 +58,8 @@ func newDoctorCommand() *cobra.Command {
 the cause and the narrowest remedy. It exits with 0 if a backend works.
 
 With --verify it also tries to break each guarantee, aiming only at files,
-sockets and processes of its own, and exits with 0 only if every one held.`,
+sockets and processes of its own, and exits with 0 only if each was tried and
+no case failed.`,
 		Example: `  confine doctor
   confine doctor --verify
   confine doctor --verify --backend landlock --json`,
@@ -86,7 +87,7 @@ func runDoctor(ctx context.Context, out io.Writer, opts doctorOptions) error {
 		text = io.Discard
 	}
 	result := examine(ctx, confine.Backend(opts.backend))
-	printCheckup(text, result)
+	printCheckup(text, result, confine.Backend(opts.backend))
 	well := result.Backend != confine.BackendDisabled
 	if opts.verify {
 		setup := conformance.Setup{Backend: result.Backend, Progress: func(outcome conformance.Outcome) { printOutcome(text, outcome) }}
@@ -124,7 +125,7 @@ func examine(ctx context.Context, only confine.Backend) checkup {
 	return result
 }
 
-func printCheckup(w io.Writer, result checkup) {
+func printCheckup(w io.Writer, result checkup, only confine.Backend) {
 	host := strings.TrimSpace(result.Host.OS + " " + result.Host.Kernel)
 	if abi := result.Host.LandlockABI; abi > 0 {
 		host += fmt.Sprint(", Landlock ABI ", abi)
@@ -145,6 +146,9 @@ func printCheckup(w io.Writer, result checkup) {
 				fmt.Fprintf(w, "\n%s\n", finding.Profile)
 			}
 		}
+	}
+	if result.Host.OS != "darwin" && (only == "" || only == confine.BackendUserspace) {
+		fmt.Fprintf(w, "%s: only for macOS (%s)\n", confine.BackendUserspace, doctor.Unverified)
 	}
 	if result.Backend == confine.BackendDisabled {
 		fmt.Fprintln(w, "backend: disabled, which runs nothing")

@@ -21,6 +21,9 @@ import (
 // workers is how many cases run at once. Most of a case is waiting.
 const workers = 4
 
+// longestTempDir leaves room in a socket's address for a case's own folders.
+const longestTempDir = 56
+
 // A check is one case.
 type check struct {
 	name string
@@ -89,8 +92,12 @@ func Verify(ctx context.Context, setup Setup) Report {
 
 // open makes the work folder and finds out whether the backend starts at all.
 func (s *suite) open() (err error) {
-	if s.dir, err = os.MkdirTemp("", "verify"); err != nil {
-		return err
+	parent := os.TempDir()
+	if resolved, err := filepath.EvalSymlinks(parent); err == nil && len(resolved) > longestTempDir {
+		parent = "/tmp"
+	}
+	if s.dir, err = os.MkdirTemp(parent, "verify"); err != nil {
+		return fmt.Errorf("%w (point TMPDIR at a folder that you can write, by a short path)", err)
 	}
 	resolved, err := filepath.EvalSymlinks(s.dir)
 	if err != nil {
@@ -136,7 +143,7 @@ func copySelf(dir string) (string, error) {
 
 func (s *suite) try(c check, folder, unavailable string) Outcome {
 	if unavailable != "" {
-		return Outcome{c.name, Skipped, "the backend does not work here"}
+		return Outcome{c.name, Skipped, "no case can run here"}
 	}
 	t := &trial{suite: s, name: c.name, verdict: Held}
 	t.until(func() {

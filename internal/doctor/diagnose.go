@@ -22,9 +22,13 @@ const (
 	CauseMaskedProc Cause = "masked-proc"
 	CauseYama       Cause = "yama"
 	CauseTraced     Cause = "traced"
+	CauseSlow       Cause = "slow"
 	CauseUnverified Cause = "unverified"
 	CauseUnknown    Cause = "unknown"
 )
+
+// Unverified is what must be said of the userspace backend on every host.
+const Unverified = "this backend is unverified: it has not yet been run on a Mac"
 
 // A Finding is one obstacle, and the narrowest way past it.
 type Finding struct {
@@ -52,11 +56,13 @@ func Diagnose(f Facts, probe confine.Support) []Finding {
 	case probe.Backend == confine.BackendUserspace:
 		findings = append(findings, Finding{
 			Cause:   CauseUnverified,
-			Message: "this backend is unverified: its authors have not yet run it on a Mac",
+			Message: Unverified,
 			Remedy:  `run "confine doctor --verify" before you rely on it`,
 		})
 	case probe.Available && slices.Contains(probe.Unsupported, confine.FeatureDenialReports):
 		findings = append(findings, f.tracing()...)
+	case probe.Reason != nil && strings.Contains(probe.Reason.Hint, "CONFINE_PROBE_TIMEOUT_MS"):
+		findings = one(CauseSlow, "the host is slow or busy, or a call hangs", probe.Reason.Hint)
 	case probe.Available || f.OS != "linux":
 	case probe.Backend == confine.BackendNamespace:
 		findings = slices.Concat(f.landlock(), f.namespaces(probe.Reason))
@@ -98,7 +104,7 @@ func (f Facts) namespaces(reason *confine.Reason) []Finding {
 	add := func(cause Cause, message, remedy string) { findings = append(findings, one(cause, message, remedy)...) }
 	if refused := f.filteredOf(callClone, callMountSetattr); refused != "" && !f.olderThan(5, 12) {
 		add(CauseFilter, f.filter()+" refuses "+refused,
-			"the landlock backend needs no change; for this one, use a seccomp profile that also allows new namespaces and the mount calls (Docker: --security-opt seccomp=FILE; systemd: RestrictNamespaces=no)")
+			"use the landlock backend, or a seccomp profile that also allows new namespaces and the mount calls (Docker: --security-opt seccomp=FILE; systemd: RestrictNamespaces=no)")
 	}
 	if f.NoUserNamespaces && !f.Admin {
 		add(CauseUserNS, "the kernel is built without user namespaces", "use the landlock backend, or a kernel built with CONFIG_USER_NS")
@@ -135,14 +141,14 @@ func (f Facts) namespaces(reason *confine.Reason) []Finding {
 
 func (f Facts) tracing() []Finding {
 	switch {
+	case f.Traced:
+		return one(CauseTraced, "a debugger or an outer sandbox traces this process, and a process has only one tracer", "run confine outside it, or give an outer confine --observe off")
 	case slices.Contains(f.FilteredCalls, callPtrace):
 		return one(CauseFilter, f.filter()+" refuses ptrace", "allow ptrace in it; no capability is needed")
 	case f.YamaScope >= 3:
 		return one(CauseYama, "Yama forbids all tracing (kernel.yama.ptrace_scope is 3)", "set kernel.yama.ptrace_scope=1 under /etc/sysctl.d and reboot; 3 cannot be lowered while the kernel runs")
 	case f.YamaScope == 2 && !f.Admin:
 		return one(CauseYama, "Yama lets only administrators trace (kernel.yama.ptrace_scope is 2)", "sudo sysctl kernel.yama.ptrace_scope=1")
-	case f.Traced:
-		return one(CauseTraced, "a debugger or an outer sandbox traces this process, and a process has only one tracer", "run confine outside it, or give an outer confine --observe off")
 	}
 	return nil
 }
@@ -159,10 +165,10 @@ func (f Facts) unknown(reason *confine.Reason) Finding {
 }
 
 func (f Facts) filter() string {
-	if f.Container != "" {
+	if f.Container != "" && !f.Traced { // A tracer may have a filter of its own.
 		return "the seccomp filter of this " + f.Container + " container"
 	}
-	return "the seccomp filter of a container or service around this process"
+	return "the seccomp filter of a container, service or sandbox around this process"
 }
 
 func (f Facts) filteredOf(calls ...string) string {

@@ -38,6 +38,9 @@ func TestDiagnose(t *testing.T) {
 		"proc/self/mountinfo":             "9 8 0:3 /null /proc/kcore rw - tmpfs tmpfs rw",
 	})
 	docker.FilteredCalls = []string{callClone, callMountSetattr, callBorrow}
+	nested := factsOf(4, files{"proc/self/status": "TracerPid:\t1\nSeccomp:\t2"})
+	nested.FilteredCalls = []string{callClone, callPtrace}
+	slow := confine.Support{Backend: confine.BackendNamespace, Reason: &confine.Reason{Hint: "raise CONFINE_PROBE_TIMEOUT_MS"}}
 	switchedOff := factsOf(0, nil)
 	switchedOff.LandlockOff = true
 	namespace := confine.Support{Backend: confine.BackendNamespace, Reason: &confine.Reason{}}
@@ -66,10 +69,12 @@ func TestDiagnose(t *testing.T) {
 		{"Yama 2 costs the reports", factsOf(4, files{"proc/sys/kernel/yama/ptrace_scope": "2"}), untraced, []Cause{CauseYama}, "ptrace_scope=1"},
 		{"Yama 1 is no obstacle", factsOf(4, files{"proc/sys/kernel/yama/ptrace_scope": "1"}), landlock, []Cause{CauseUnknown}, ""},
 		{"debugger", factsOf(4, files{"proc/self/status": "TracerPid:\t77"}), landlock, []Cause{CauseTraced}, "--observe off"},
+		{"inside confine", nested, landlock, []Cause{CauseTraced}, "outside it"},
+		{"a slow probe is not the container's fault", docker, slow, []Cause{CauseSlow}, "CONFINE_PROBE_TIMEOUT_MS"},
 		{"old kernel", factsOf(0, files{"proc/sys/kernel/osrelease": "5.4.0-150"}), namespace, []Cause{CauseOldKernel}, "5.13"},
 		{"Landlock switched off", switchedOff, landlock, []Cause{CauseNoLandlock}, "lsm="},
 		{"Landlock not built", factsOf(0, nil), landlock, []Cause{CauseNoLandlock}, "CONFIG_SECURITY_LANDLOCK"},
-		{"macOS", Facts{OS: "darwin"}, confine.Support{Backend: confine.BackendUserspace, Available: true}, []Cause{CauseUnverified}, "not yet run it on a Mac"},
+		{"macOS", Facts{OS: "darwin"}, confine.Support{Backend: confine.BackendUserspace, Available: true}, []Cause{CauseUnverified}, "not yet been run on a Mac"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var causes []Cause

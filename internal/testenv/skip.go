@@ -5,6 +5,7 @@
 package testenv
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,6 +18,9 @@ import (
 // skipped: backends and tools by name, and "tools" for every tool.
 const RequireVar = "CONFINE_REQUIRE"
 
+// skipsVar names a file that collects the skips, which go test hides without -v.
+const skipsVar = "CONFINE_SKIPS"
+
 // Required reports whether RequireVar lists name.
 func Required(name string) bool {
 	listed := strings.FieldsFunc(os.Getenv(RequireVar), func(r rune) bool { return r == ',' || r == ' ' })
@@ -26,7 +30,24 @@ func Required(name string) bool {
 // Skip skips the test in words that nobody can take for a pass.
 func Skip(t testing.TB, format string, args ...any) {
 	t.Helper()
-	t.Skipf("SKIPPED, NOT PASSED: %s", fmt.Sprintf(format, args...))
+	why := fmt.Sprintf(format, args...)
+	if err := listSkip(t.Name(), why); err != nil {
+		t.Errorf("%s: %v", skipsVar, err)
+	}
+	t.Skipf("SKIPPED, NOT PASSED: %s", why)
+}
+
+func listSkip(test, why string) error {
+	path := os.Getenv(skipsVar)
+	if path == "" {
+		return nil
+	}
+	list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(list, "SKIPPED, NOT PASSED: %s as uid %d: %s\n", test, os.Geteuid(), why)
+	return errors.Join(err, list.Close())
 }
 
 // Missing skips the test because the host lacks name, or fails it if

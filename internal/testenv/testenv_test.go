@@ -21,7 +21,17 @@ func (r *recorder) Fatalf(format string, args ...any) {
 	r.said = append(r.said, "fail: "+fmt.Sprintf(format, args...))
 }
 
+func TestASkipIsListed(t *testing.T) {
+	list := filepath.Join(TempDir(t), "skips")
+	t.Setenv(skipsVar, list)
+	Skip(&recorder{TB: t}, "no %s", "moon")
+	if text, err := os.ReadFile(list); err != nil || !strings.Contains(string(text), t.Name()) || !strings.HasSuffix(string(text), ": no moon\n") {
+		t.Errorf("got %q, %v", text, err)
+	}
+}
+
 func TestARequiredThingCannotBeSkipped(t *testing.T) {
+	t.Setenv(skipsVar, "")
 	for required, want := range map[string]string{
 		"":                       "skip: SKIPPED, NOT PASSED: ",
 		"no-such":                "skip: SKIPPED, NOT PASSED: ",
