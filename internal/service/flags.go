@@ -76,7 +76,7 @@ func (f *natsFlags) dir() datadir.Dir {
 
 // secrets lists the paths through which a job could get at the queue.
 func (f *natsFlags) secrets() []string {
-	return present(string(f.dir()), f.tokenFile, f.Creds, f.Key)
+	return append(f.dir().Private(), present(f.tokenFile, f.Creds, f.Key)...)
 }
 
 func present(paths ...string) []string {

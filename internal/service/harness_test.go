@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -30,6 +29,8 @@ import (
 
 // patience bounds a wait that should be short, on a machine that may be busy.
 const patience = time.Minute
+
+func TestMain(m *testing.M) { os.Exit(testenv.MainAlsoAsUser(m)) }
 
 type object = map[string]any
 
@@ -294,11 +295,16 @@ func wantOutput(t testing.TB, result confine.Result, stdout string) {
 func (m *machine) awaitFile(name string) (path string) {
 	m.t.Helper()
 	eventually(m.t, "a job to make "+name, func() bool {
-		return slices.ContainsFunc(m.jobFolders(), func(folder string) bool {
-			path = filepath.Join(folder, "root", name)
-			_, err := os.Lstat(path)
-			return err == nil
-		})
+		for _, folder := range m.jobFolders() {
+			// A proof's root is one level further down.
+			for _, parent := range append(must(filepath.Glob(folder+"/confine-proof-*")), folder) {
+				path = filepath.Join(parent, "root", name)
+				if _, err := os.Lstat(path); err == nil {
+					return true
+				}
+			}
+		}
+		return false
 	})
 	return path
 }

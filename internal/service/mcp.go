@@ -20,7 +20,7 @@ func newMCPCommand() *cobra.Command {
 		Long: `mcp speaks the Model Context Protocol on its standard input and output.
 Commands run in --root, or without it in the current folder, as "confine run"
 would run them. The flags are a ceiling, which a call can only lower.`,
-		Example: "  confined mcp --timeout 10m --preset node --allow-host registry.npmjs.org",
+		Example: "  confined mcp --timeout 10m --preset node --allow-host packages.example.org",
 		Args:    cobra.NoArgs,
 	}
 	flags := registerCeiling(cmd.Flags(), runflags.Options{Root: true, Project: true})

@@ -75,6 +75,11 @@ func (n *node) prepare(minJobs int) error {
 	if n.jobs < minJobs || n.jobs > maxJobs {
 		return fmt.Errorf("--jobs must be from %d to %d", minJobs, maxJobs)
 	}
+	if n.http.listen != "" {
+		if err := n.http.checkListen("--listen", n.http.listen, n.nats.AllowPlaintext); err != nil {
+			return err
+		}
+	}
 	opts := &slog.HandlerOptions{Level: n.logLevel}
 	n.log = slog.New(slog.NewTextHandler(os.Stderr, opts))
 	if n.logJSON {
@@ -98,9 +103,6 @@ func (n *node) prepare(minJobs int) error {
 
 // listen binds the HTTP port, and returns its URL.
 func (n *node) listen() (string, error) {
-	if err := n.http.checkListen("--listen", n.http.listen, n.nats.AllowPlaintext); err != nil {
-		return "", err
-	}
 	secure, err := n.http.tls()
 	if err != nil {
 		return "", err

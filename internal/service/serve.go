@@ -60,6 +60,8 @@ The policy and limit flags are a ceiling, which a request can only lower.`,
 
 func (s *server) check() error {
 	switch external := s.nats.URL != ""; {
+	case s.http.listen == "":
+		return errors.New("--listen: give HOST:PORT, such as 127.0.0.1:7411")
 	case s.backlog < 1:
 		return errors.New("--backlog must be at least 1")
 	case s.resultTTL < duration(time.Second):
@@ -103,6 +105,9 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 	defer disconnect()
+	if err := s.dir.Refresh(); err != nil {
+		return err
+	}
 	q, err := queue.Create(ctx, conn, queue.Config{
 		Backlog: s.backlog, ResultTTL: time.Duration(s.resultTTL), Replicas: s.replicas, Lease: lease,
 		Server: serverName(data), Ports: s.ports,
@@ -182,6 +187,9 @@ func serverName(data datadir.Dir) string {
 
 func (s *server) sweep(ctx context.Context, q *queue.Queue) {
 	for queue.Pause(ctx, 10*time.Minute) {
+		if err := s.dir.Refresh(); err != nil {
+			s.log.Warn("this machine's workers may not know what to hide", "error", err)
+		}
 		if err := q.Sweep(ctx, queue.SweepGrace); err != nil && ctx.Err() == nil {
 			s.log.Warn("abandoned inputs stay for now", "error", err)
 		}

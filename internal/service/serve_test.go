@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -122,11 +123,20 @@ func (s *server) raw(text string) string {
 	s.t.Helper()
 	conn := must(net.Dial("tcp", strings.TrimPrefix(s.URL, "http://")))
 	defer conn.Close()
-	check(s.t, conn.SetDeadline(time.Now().Add(20*time.Second)))
+	check(s.t, conn.SetDeadline(time.Now().Add(patience)))
 	must(io.WriteString(conn, text))
 	answer, err := io.ReadAll(conn)
 	check(s.t, err)
 	return string(answer)
+}
+
+func TestBodyThatStallsTimesOut(t *testing.T) {
+	t.Parallel()
+	s := newMachine(t).serve("--jobs", "0")
+	answer := s.raw("POST /v1/jobs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + s.token + "\r\nContent-Length: 17\r\n\r\n{")
+	if !strings.Contains(answer, " 408 ") {
+		t.Errorf("answer %q", answer)
+	}
 }
 
 func TestTooManyRequestsUnderWay(t *testing.T) {
@@ -257,12 +267,16 @@ func TestBadFlags(t *testing.T) {
 		t.Helper()
 		m.refuses(cause, append([]string{"serve", "--listen", "127.0.0.1:0"}, flags...)...)
 	}
-	serve("open to other machines", "--listen", ":0")
-	serve("open to other machines", "--nats-listen", "0.0.0.0:0")
+	// The empty token stops a server that would otherwise bind these addresses.
+	empty := m.write("empty", "\n")
+	serve("open to other machines", "--listen", ":0", "--token-file", empty)
+	serve("open to other machines", "--nats-listen", "0.0.0.0:0", "--token-file", empty)
+	serve("give HOST:PORT", "--listen", "", "--token-file", empty)
 	serve("unknown flag", "--root", m.dir)
 	serve("--timeout", "--timeout", "-1")
 	serve("--backlog", "--backlog", "0")
-	serve("is empty", "--token-file", m.write("empty", "\n"))
+	serve("is empty", "--token-file", empty)
+	serve("confined data 2", "--data", filepath.Dir(m.write("later/format", "confined data 2\n")))
 	serve("holds their folders", "--data", m.dir)
 	serve("holds a secret", "--nats", "nats://secret@"+freeAddress())
 	m.refuses("confined serve", "submit", m.write("none.jsonl", ""))

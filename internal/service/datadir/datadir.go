@@ -47,6 +47,14 @@ func (d Dir) NATSTokenFile() string { return d.path("nats-token") }
 // Streams is the folder of the embedded NATS server.
 func (d Dir) Streams() string { return d.path("nats") }
 
+// Private lists the folder, and each part of it that may be a link to elsewhere.
+func (d Dir) Private() []string {
+	if d == "" {
+		return nil
+	}
+	return []string{string(d), d.TokenFile(), d.NATSTokenFile(), d.Streams()}
+}
+
 // NATSURL returns the address that the embedded NATS server last had.
 func (d Dir) NATSURL() (string, error) { return readLine(d.path("nats-url")) }
 

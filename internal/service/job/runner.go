@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/service/workdir"
 	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
@@ -93,7 +94,9 @@ func (r *Runner) within(ctx context.Context, files map[string]string, use func(c
 	if err := tree.WriteFiles(ceiling.Root, files); err != nil {
 		return err
 	}
-	use(ctx, ceiling)
+	// A scratch folder, or a stand-in for /dev/shm, is the job's too, and other
+	// jobs could read it in the common temporary folder.
+	use(runopt.With(ctx, runopt.Options{ScratchParent: place.Path}), ceiling)
 	return nil
 }
 

@@ -59,7 +59,7 @@ func Open(parent string, secrets ...string) (*Dir, error) {
 			d.secrets, d.private = append(d.secrets, name), append(d.private, resolved)
 		}
 	}
-	if err := d.prepare(); err != nil {
+	if err := d.Refresh(); err != nil {
 		return nil, err
 	}
 	for n := range Places {
@@ -81,9 +81,11 @@ func (d *Dir) state(name ...string) string {
 	return filepath.Join(d.path, "state", filepath.Join(name...))
 }
 
-// prepare is repeated for each job, because a cleaner of temporary files may
-// have removed the tree, and another user may then have taken its name.
-func (d *Dir) prepare() error {
+// Refresh makes the tree and records this process's secrets in it. Take repeats
+// it, because a cleaner of temporary files may have removed the tree, and another
+// user may then have taken its name. A secret that did not exist yet may have
+// been forgotten, so a process that takes no place calls it after making one.
+func (d *Dir) Refresh() error {
 	if err := os.Mkdir(d.path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("make the work folder: %w", err)
 	}
@@ -147,7 +149,7 @@ type Place struct {
 // Take returns a free place, and waits if there is none.
 func (d *Dir) Take(ctx context.Context) (*Place, error) {
 	for {
-		if err := d.prepare(); err != nil {
+		if err := d.Refresh(); err != nil {
 			return nil, err
 		}
 		secrets, err := d.noted()
