@@ -104,6 +104,8 @@ func TestABadFileNamesItsFault(t *testing.T) {
 		"new-key = 1\nversion = 2":        `p.toml:2: version "2"`,
 		"strict = true\nmax-memory = 1gb": "p.toml:2: not valid TOML",
 		"strict = true\nwrite = ['a',":    "p.toml:2: not valid TOML",
+		"strict\u00a0= true":              "no-break space",
+		"write = “out”":                   "curly quotes",
 		"overlay = 'o'":                   `only "confine run"`,
 		"policy = 'missing.toml'":         "p.toml:1: policy: read",
 		strings.Repeat("#", 1<<20+1):      "larger than 1 MiB",
@@ -192,6 +194,29 @@ func TestSeedingFollowsNoLinkOutOfTheCache(t *testing.T) {
 	apply(t, confine.Command{Root: "root"}, policy.Preset("rust"))
 	if entries, _ := os.ReadDir("victim"); len(entries) != 1 {
 		t.Errorf("seeding wrote %v outside the cache", entries)
+	}
+}
+
+func TestGoKeepsTheProxyThatItWasShippedWith(t *testing.T) {
+	dir := newHome(t)
+	write(t, "sdk/bin/go", "")
+	write(t, "home/go/pkg/mod/.keep", "")
+	t.Setenv("PATH", dir+"/sdk/bin")
+	proxy := func() string {
+		cmd := confine.Command{Root: "root", Policy: confine.Policy{AllowHosts: []string{"proxy.example.org"}}}
+		for _, pair := range apply(t, cmd, policy.Preset("go")).Env {
+			if value, ok := strings.CutPrefix(pair, "GOPROXY="); ok {
+				return value
+			}
+		}
+		return ""
+	}
+	if got := proxy(); got != "" {
+		t.Errorf("with no default to follow the cache, GOPROXY is %q", got)
+	}
+	write(t, "sdk/go.env", "# Defaults.\nGOPROXY=https://proxy.example.org,direct\n")
+	if got, want := proxy(), "file://"+dir+"/home/go/pkg/mod/cache/download,https://proxy.example.org,direct"; got != want {
+		t.Errorf("GOPROXY is %q, want %q", got, want)
 	}
 }
 

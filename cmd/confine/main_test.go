@@ -10,6 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,7 +45,7 @@ func TestTranscripts(t *testing.T) {
 			return errors.Join(os.MkdirAll(filepath.Join(env.WorkDir, "home"), 0o755), os.MkdirAll(filepath.Join(env.WorkDir, "root"), 0o755))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"need": need, "status": status, "json": jsonField, "await": await, "digest": digest,
+			"need": need, "status": status, "json": jsonField, "await": await, "digest": digest, "serve": serve,
 		},
 	})
 }
@@ -130,6 +133,13 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("%s did not appear", args[0])
+}
+
+// serve offers a folder over HTTP on the loopback, at $PORT, until the transcript ends.
+func serve(ts *testscript.TestScript, _ bool, args []string) {
+	server := httptest.NewServer(http.FileServer(http.Dir(ts.MkAbs(args[0]))))
+	ts.Defer(server.Close)
+	ts.Setenv("PORT", strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port))
 }
 
 // digest prints the names, modes, times and contents under each folder.

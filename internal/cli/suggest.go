@@ -66,6 +66,9 @@ func readReport(path string) (result confine.Result, err error) {
 	if len(data) > maxReport {
 		return result, errors.New("it is larger than 128 MiB")
 	}
+	if len(data) == 0 {
+		return result, errors.New("it is empty")
+	}
 	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &result); err != nil {
 		return result, fmt.Errorf("it is not one result in JSON: %w", err)
 	}

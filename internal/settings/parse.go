@@ -160,11 +160,20 @@ func (p *fileParser) syntaxError() error {
 	data := p.toml.Data()
 	// The highlight is a slice of data, so their capacities differ by its offset.
 	line := p.line(min(cap(data)-cap(fault.Highlight), len(data)))
-	hint := ""
-	if text := bytes.Split(data, []byte("\n"))[line-1]; bytes.Contains(text, []byte("=")) && !bytes.ContainsAny(text, `"'`) {
-		hint = ` (text, sizes and times go in quotes, as in timeout = "30s")`
+	return p.errorf(line, "not valid TOML: %s%s", fault.Message, syntaxHint(bytes.Split(data, []byte("\n"))[line-1]))
+}
+
+// syntaxHint names the likely cause of a fault in line, where the parser's message hides it.
+func syntaxHint(line []byte) string {
+	switch {
+	case bytes.ContainsRune(line, '\u00a0'):
+		return " (the line holds a no-break space: use a plain one)"
+	case bytes.ContainsAny(line, "“”‘’"):
+		return " (the line holds curly quotes: use straight ones)"
+	case bytes.Contains(line, []byte("=")) && !bytes.ContainsAny(line, `"'`):
+		return ` (text, sizes and times go in quotes, as in timeout = "30s")`
 	}
-	return p.errorf(line, "not valid TOML: %s%s", fault.Message, hint)
+	return ""
 }
 
 // plainText undoes what editors do to a file: byte order marks, UTF-16, and

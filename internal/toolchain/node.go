@@ -23,6 +23,9 @@ func (s Site) node() Kit {
 
 	// Each of these three would call the registry on a run that needs no network.
 	config := "update-notifier=false\naudit=false\nfund=false\n"
+	if s.Offline {
+		config += "fetch-retries=0\n" // npm would wait over a minute to be refused again.
+	}
 	for _, key := range slices.Sorted(maps.Keys(saved)) {
 		scoped := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")
 		if address := publicURL(saved[key]); address != "" && (key == "registry" || scoped) {

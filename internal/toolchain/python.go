@@ -29,6 +29,9 @@ func (s Site) python() Kit {
 
 	// The version check would call the index on a run that needs no network.
 	config := "[global]\ndisable-pip-version-check = true\n"
+	if s.Offline {
+		config += "retries = 0\n"
+	}
 	if index := s.pipIndex(); index != "" {
 		config += "index-url = " + index + "\n"
 	}

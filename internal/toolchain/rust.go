@@ -13,12 +13,17 @@ func (s Site) rust() Kit {
 	if install == cargo {
 		install = "" // Cargo's home is granted in parts.
 	}
+	retries := ""
+	if s.Offline && s.Cache != "" {
+		retries = "0"
+	}
 	return Kit{
 		Values: map[string]string{
 			"install":   install,
 			"cargo":     cargo,
 			"config":    config,
 			"rustup":    s.existing(cmp.Or(os.Getenv("RUSTUP_HOME"), s.home(".rustup"))),
+			"retries":   retries,
 			"toolchain": os.Getenv("RUSTUP_TOOLCHAIN"),
 		},
 		Bin: []string{bin},
