@@ -17,6 +17,7 @@ const system = runtime.GOOS + "/" + runtime.GOARCH
 var planners = map[Backend]backend.Planner{
 	BackendNamespace: backend.Namespace,
 	BackendLandlock:  backend.Landlock,
+	BackendUserspace: backend.Userspace,
 }
 
 // candidates lists this system's backends, in the order tried.
@@ -24,6 +25,8 @@ func candidates() []Backend {
 	switch system {
 	case "linux/amd64", "linux/arm64":
 		return []Backend{BackendNamespace, BackendLandlock}
+	case "darwin/amd64", "darwin/arm64":
+		return []Backend{BackendUserspace}
 	default:
 		return nil
 	}

@@ -1,0 +1,5 @@
+//go:build !darwin
+
+package backend
+
+func spelling(name string) string { return name }
