@@ -36,6 +36,7 @@ var Stores = []Store{
 		"~/.git-credentials", "~/.config/git/credentials", "~/.netrc", "~/.config/gh", "~/.config/hub",
 		"~/.config/glab-cli", "~/.config/github-copilot",
 	}},
+	{"confined's tokens and jobs", []string{"~/.local/state/confined"}},
 	{"database passwords", []string{"~/.pgpass", "~/.my.cnf", "~/.mylogin.cnf"}},
 	{"keyrings and password stores", []string{
 		"~/.local/share/keyrings", "~/.local/share/kwalletd", "~/.password-store", "~/.pki", "~/.config/op",

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -70,6 +71,18 @@ func TestHintsAreSafeToPaste(t *testing.T) {
 	for value, want := range map[string]string{"/a/b.c": "/a/b.c", "/a b": "'/a b'", "/a$(x)b": "'/a$(x)b'", "/it's": `'/it'\''s'`} {
 		if got := Flag("--write", value); got != "--write "+want {
 			t.Errorf("got %s", got)
+		}
+	}
+}
+
+func TestTheManualListsEveryHarmlessAttempt(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/denials.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, h := range HarmlessAttempts {
+		if row := "| `" + string(h.Op) + "` | `" + h.Glob + "` | " + strings.ToUpper(h.Why[:1]) + h.Why[1:] + " |"; !strings.Contains(string(manual), row) {
+			t.Errorf("it lacks %s", row)
 		}
 	}
 }
