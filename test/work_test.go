@@ -154,6 +154,8 @@ var explained = map[confine.Backend]map[string]string{
 
 func TestGoStandardLibrary(t *testing.T) {
 	const suitesVar = "CONFINE_TEST_SUITES"
+	// Go otherwise keeps its cgroup's files open, and the test of inherited descriptors then skips.
+	const noCgroup = "GODEBUG=containermaxprocs=0"
 	packages := []string{"os/exec", "os/signal", "io/fs", "archive/tar"}
 	testenv.Tool(t, "go")
 	builder := project{T: t, env: os.Environ()}
@@ -173,7 +175,7 @@ func TestGoStandardLibrary(t *testing.T) {
 			source := filepath.Join(goroot, "src", name)
 			if unconfined[name] == nil {
 				control := p.withOwnHome().command(suite...)
-				control.Dir = source
+				control.Dir, control.Env = source, append(control.Env, noCgroup)
 				if doctor.Gather().Admin {
 					// One of the tests makes a mount.
 					control.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
@@ -181,7 +183,7 @@ func TestGoStandardLibrary(t *testing.T) {
 				out, _ := control.Output() // Only what passes here is asked of the confined run.
 				unconfined[name] = passes(out)
 			}
-			p.compare(name, unconfined[name], p.run(append([]string{"--dir", source, "--"}, suite...)...))
+			p.compare(name, unconfined[name], p.run(append([]string{"--dir", source, "--env", noCgroup, "--"}, suite...)...))
 		}
 	})
 }
