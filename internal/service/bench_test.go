@@ -64,8 +64,6 @@ func BenchmarkQueue(b *testing.B) {
 	if !s.hasMetric(`confined_job_seconds_count{outcome="ok"} ` + strconv.Itoa(b.N)) {
 		b.Error("not every job ran once and succeeded")
 	}
-	s.terminate()
-	s.wait()
 	b.ReportMetric(float64(b.N)/library.Seconds(), "library-runs/s")
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "queue-runs/s")
 	b.ReportMetric(library.Seconds()/b.Elapsed().Seconds(), "queue/library")

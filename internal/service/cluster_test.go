@@ -9,9 +9,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"math/big"
 	"net"
 	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,6 +24,7 @@ import (
 	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nkeys"
 
+	"github.com/confine/confine"
 	"github.com/confine/confine/internal/testenv/needs"
 )
 
@@ -97,4 +103,48 @@ func TestExistingServerWithCredentialsAndClientCertificates(t *testing.T) {
 	existing.Shutdown()
 	eventually(t, "the loss to show", func() bool { code, _, _ := s.try("GET /healthz", nil); return code == 503 })
 	s.want(503, "POST /v1/jobs", shell("true"))
+}
+
+func TestReplicatedQueueOutlastsItsLeader(t *testing.T) {
+	t.Parallel()
+	needs.AnyBackend(t)
+	m := newMachine(t)
+	routes := []*url.URL{{Scheme: "nats", Host: freeAddress()}, {Scheme: "nats", Host: freeAddress()}, {Scheme: "nats", Host: freeAddress()}}
+	var members []*natsserver.Server
+	var addresses []string
+	for i, route := range routes {
+		member := must(natsserver.NewServer(&natsserver.Options{
+			ServerName: fmt.Sprint("member", i), Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true,
+			JetStream: true, StoreDir: m.path(fmt.Sprint("member", i)), Routes: routes,
+			Cluster: natsserver.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: must(strconv.Atoi(route.Port()))},
+		}))
+		member.Start()
+		defer member.WaitForShutdown()
+		defer member.Shutdown()
+		eventually(t, "NATS", func() bool { return member.ReadyForConnections(time.Second) })
+		members, addresses = append(members, member), append(addresses, member.ClientURL())
+	}
+	eventually(t, "the cluster to form", func() bool {
+		return slices.ContainsFunc(members, func(s *natsserver.Server) bool { return len(s.JetStreamClusterPeers()) == len(members) })
+	})
+
+	s := m.serve("--nats", strings.Join(addresses, ","), "--replicas", "3", "--jobs", "0")
+	var ids []string
+	for n := range 20 {
+		ids = append(ids, s.submit(object{"args": []string{"echo", strconv.Itoa(n)}}))
+	}
+	m.worker("--nats", strings.Join(addresses, ","))
+	members[slices.IndexFunc(members, func(s *natsserver.Server) bool { return s.JetStreamIsStreamLeader("$G", "CONFINED_JOBS") })].Shutdown()
+	for n, id := range ids {
+		var job jobState
+		eventually(t, "a result", func() bool {
+			code, text, err := s.try("GET /v1/jobs/"+id, nil)
+			if err != nil || code != 200 && code != 503 {
+				t.Fatalf("job %d: %d %s, %v", n, code, text, err)
+			}
+			job = decode[jobState](text)
+			return job.State == "done"
+		})
+		wantOutput(t, decode[confine.Result](job.Result), fmt.Sprintln(n))
+	}
 }

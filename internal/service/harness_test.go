@@ -105,6 +105,7 @@ func (m *machine) start(args ...string) *process {
 	defer log.Close()
 	p := &process{t: m.t, cmd: exec.Command(m.binary, args...), log: log.Name(), exited: make(chan struct{})}
 	p.cmd.Env, p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = m.env(), m.dir, &p.stdout, log
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	check(m.t, p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait() // The tests read the exit code.
@@ -127,6 +128,9 @@ func (p *process) kill() {
 }
 
 func (p *process) terminate() { check(p.t, p.cmd.Process.Signal(syscall.SIGTERM)) }
+
+// interrupt is Ctrl-C, which a terminal sends to the whole process group.
+func (p *process) interrupt() { check(p.t, syscall.Kill(-p.cmd.Process.Pid, syscall.SIGINT)) }
 
 func (p *process) wait() int {
 	p.t.Helper()

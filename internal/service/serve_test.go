@@ -222,6 +222,26 @@ func TestGracefulStop(t *testing.T) {
 	wantOutput(t, s.result(long), "long\n")
 }
 
+func TestCtrlCLetsRunsFinish(t *testing.T) {
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		m := newMachine(t)
+		s := m.serve("--backend", string(backend), "--grace", "1m")
+		direct := make(chan []byte, 1)
+		go func() {
+			_, text, _ := s.try("POST /v1/runs", shell("touch hold; while test -e hold; do sleep 0.05; done; echo finished"))
+			direct <- text
+		}()
+		hold := m.awaitFile("hold")
+		s.interrupt()
+		s.await("stopping")
+		check(t, os.Remove(hold))
+		wantOutput(t, decode[confine.Result](<-direct), "finished\n")
+		if code := s.wait(); code != 0 {
+			t.Errorf("exit %d", code)
+		}
+	})
+}
+
 func TestClientThatLeavesCancelsItsRun(t *testing.T) {
 	t.Parallel()
 	needs.AnyBackend(t)

@@ -26,6 +26,7 @@ var refused = map[string]string{
 	`{"args":[]}`:                   "name a program",
 	`{"args":"ls -l"}`:              "args: want a list of strings, got string",
 	`{"args":["a",1]}`:              "args",
+	`{"args":["a",null]}`:           "got null",
 	`{"args":["a\u0000"]}`:          "NUL",
 	`{"Args":["a"]}`:                `unknown key "Args"`,
 	`{"args":["a"],"args":["b"]}`:   "twice",
@@ -41,8 +42,11 @@ var refused = map[string]string{
 	`{"args":["a"],"stdin":"a","stdinBase64":"YQ=="}`:               "not both",
 	`{"args":["a"],"files":{"/abs":""}}`:                            "/abs",
 	`{"args":["a"],"files":{"a/../../b":""}}`:                       "a/../../b",
+	`{"args":["a"],"files":{"a":null}}`:                             "files: want strings, got null",
 	`{"args":["a"],"files":["a"]}`:                                  "files: want an object",
 	`{"finding":{"poc":{"lang":"sh","code":"x","files":{"/":""}}}}`: "poc.files",
+
+	`{"args":["a"],"files":{"` + strings.Repeat("x", 256) + `":""}}`: "longer than 255",
 }
 
 func TestParseNamesTheCause(t *testing.T) {
@@ -50,6 +54,13 @@ func TestParseNamesTheCause(t *testing.T) {
 		if _, err := Parse([]byte(text), allKeys); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: %v, want %s", text, err, cause)
 		}
+	}
+}
+
+func TestNumbersMayBeSpeltAsFloats(t *testing.T) {
+	req, err := Parse([]byte(`{"args":["null"],"maxProcs":100.0,"maxMemory":1e9,"timeout":0.5,"maxCpu":null}`), allKeys)
+	if want := (Limits{MaxProcs: "100", MaxMemory: "1000000000", Timeout: "0.5"}); err != nil || req.Limits != want {
+		t.Errorf("%+v, %v", req.Limits, err)
 	}
 }
 

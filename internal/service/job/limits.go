@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/confine/confine"
@@ -25,7 +26,9 @@ type Amount string
 
 // UnmarshalJSON keeps any other value as text, for the limit's parser to refuse by name.
 func (a *Amount) UnmarshalJSON(text []byte) error {
-	if json.Unmarshal(text, (*string)(a)) != nil || string(text) == `""` {
+	if number, err := strconv.ParseFloat(string(text), 64); err == nil {
+		*a = Amount(strconv.FormatFloat(number, 'f', -1, 64)) // Many encoders write 100.0 or 1e9.
+	} else if json.Unmarshal(text, (*string)(a)) != nil || string(text) == `""` {
 		*a = Amount(text)
 	}
 	return nil

@@ -3,11 +3,13 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -65,8 +67,8 @@ func describe(t reflect.Type) string {
 	return "a string"
 }
 
-// checkKeys is stricter than the decoder, which ignores case and lets a
-// repeated key replace the first.
+// checkKeys is stricter than the decoder, which ignores case, lets a
+// repeated key replace the first, and reads a null argument or file as an empty one.
 func checkKeys(text []byte, keys []string) error {
 	dec := json.NewDecoder(bytes.NewReader(text))
 	if open, _ := dec.Token(); open != json.Delim('{') { // An error is not an object either.
@@ -76,8 +78,9 @@ func checkKeys(text []byte, keys []string) error {
 	for {
 		token, err := dec.Token()
 		key, isKey := token.(string)
+		var value json.RawMessage
 		if err == nil && isKey {
-			err = dec.Decode(new(json.RawMessage))
+			err = dec.Decode(&value)
 		}
 		switch {
 		case err != nil:
@@ -91,16 +94,39 @@ func checkKeys(text []byte, keys []string) error {
 			return fmt.Errorf("unknown key %.40q: a request takes %s", key, strings.Join(keys, ", "))
 		case slices.Contains(seen, key):
 			return fmt.Errorf("key %q is given twice", key)
+		case (key == "args" || key == "files") && holdsNull(value):
+			return fmt.Errorf("%s: want strings, got null", key)
 		}
 		seen = append(seen, key)
 	}
+}
+
+func holdsNull(value json.RawMessage) bool {
+	if !bytes.Contains(value, []byte("null")) {
+		return false
+	}
+	var list []*string
+	var object map[string]*string
+	return json.Unmarshal(value, &list) == nil && slices.Contains(list, nil) ||
+		json.Unmarshal(value, &object) == nil && slices.Contains(slices.Collect(maps.Values(object)), nil)
+}
+
+// checkNames refuses what no common file system would take.
+func checkNames(files map[string]string) error {
+	const maxName = 255
+	for path := range files {
+		if slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool { return len(name) > maxName }) {
+			return fmt.Errorf("path %.100q has a name longer than %d bytes", path, maxName)
+		}
+	}
+	return nil
 }
 
 func (r Request) validate() error {
 	if err := r.Check(); err != nil {
 		return err
 	}
-	if err := tree.CheckFiles(r.Files); err != nil {
+	if err := cmp.Or(tree.CheckFiles(r.Files), checkNames(r.Files)); err != nil {
 		return fmt.Errorf("files: %w", err)
 	}
 	if r.Finding != nil {

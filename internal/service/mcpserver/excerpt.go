@@ -1,6 +1,8 @@
 package mcpserver
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -26,6 +28,24 @@ func (e *excerpt) Write(p []byte) (int, error) {
 }
 
 func (e *excerpt) cut() bool { return e.total > e.size }
+
+// fit returns a smaller excerpt if this one would be far longer as JSON, where
+// a control character takes six bytes and binary output also comes as Base64.
+func (e *excerpt) fit() *excerpt {
+	kept := e.bytes()
+	text, _ := json.Marshal(string(kept)) // A string cannot fail.
+	cost, budget := float64(len(text)), 2*float64(max(e.size, defaultOutput))
+	if !utf8.Valid(kept) {
+		cost += float64(base64.StdEncoding.EncodedLen(len(kept)))
+	}
+	if cost <= budget {
+		return e
+	}
+	smaller := &excerpt{size: int64(float64(min(e.size, e.total)) * budget / cost)}
+	_, _ = smaller.Write(slices.Concat(e.head, e.tail)) // It cannot fail.
+	smaller.total = e.total
+	return smaller
+}
 
 func (e *excerpt) bytes() []byte {
 	if !e.cut() {

@@ -121,6 +121,7 @@ func (t tools) run(ctx context.Context, req job.Request) (json.RawMessage, bool,
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	result := confine.Run(ctx, cmd)
 	if result.Started {
+		stdout, stderr = stdout.fit(), stderr.fit()
 		result.Stdout, result.Stderr = stdout.bytes(), stderr.bytes()
 		result.Truncated = stdout.cut() || stderr.cut()
 	}

@@ -35,6 +35,13 @@ answer = (await sh("echo first; seq 300000; echo last")).structuredContent;
 assert.ok(answer.truncated && answer.stdout.length < 17000);
 assert.match(answer.stdout, /^first\n[^]*bytes left out[^]*\nlast\n$/);
 
+for (const source of ["/dev/zero", "/dev/urandom"]) {
+  answer = await sh(`echo first; head -c 16000 ${source}; echo last`);
+  assert.ok(answer.structuredContent.truncated && answer.content[0].text.length < 36000);
+  assert.match(answer.structuredContent.stdout, /^first\n[^]*bytes left out[^]*last\n$/);
+}
+assert.equal((await sh("printf '\\377'")).structuredContent.stdoutBase64, "/w==");
+
 assert.equal((await sh("sleep 30", { timeout: 0.2 })).structuredContent.status, "timeout");
 assert.match((await sh("true", { timeout: "1h" })).structuredContent.warnings[0], /timeout is 2m/);
 for (const key of ["root", "write", "allowNetwork", "files"]) {
