@@ -1,10 +1,11 @@
 package confine
 
 import (
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"runtime"
+	"strconv"
 
 	"github.com/confine/confine/internal/backend"
 	"github.com/confine/confine/internal/plan"
@@ -36,7 +37,7 @@ func candidates() []Backend {
 func describeHost(handicap plan.Handicap) backend.Host {
 	host := backend.Host{
 		Root: os.Geteuid() == 0, NoTracing: handicap.NoTracing, NoBorrowing: handicap.NoBorrowing,
-		ProcsByNamespace: supervise.CountsProcessesByNamespace(), Nonce: rand.Text(), List: backend.List,
+		ProcsByNamespace: supervise.CountsProcessesByNamespace(), Nonce: strconv.FormatUint(rand.Uint64(), 36), List: backend.List,
 	}
 	host.Name, _ = os.Hostname() // It only completes the run's hosts file.
 	switch {

@@ -21,8 +21,8 @@ const module = "github.com/confine/confine"
 var core = [][]string{
 	{"."},
 	{"internal/backend", "internal/supervise", "internal/scratch"},
-	{"internal/helper", "internal/gateway"},
-	{"internal/observe", "internal/meter", "internal/seatbelt"},
+	{"internal/helper", "internal/seatbelt"},
+	{"internal/observe", "internal/meter", "internal/gateway"},
 	{"internal/seccomp", "internal/script", "internal/runopt"},
 	{"internal/plan", "internal/sys", "internal/wire", "internal/tree"},
 }
@@ -68,7 +68,7 @@ func TestLayering(t *testing.T) {
 				allowed = row(target) > row(dir)
 			case row(dir) >= 0:
 				allowed = !strings.Contains(first, ".") && imported != "net/http" || strings.HasPrefix(imported, "golang.org/x/")
-				allowed = allowed && (imported != "unsafe" || dir == "internal/sys")
+				allowed = allowed && (imported != "unsafe" || dir == "internal/sys" || strings.HasSuffix(name, "_darwin.go"))
 			case ours && row(target) >= 0:
 				allowed = slices.Contains(aboveTheCore, target) || dir == "cmd/confine" && target == "internal/supervise"
 			default:
@@ -84,7 +84,7 @@ func TestLayering(t *testing.T) {
 func TestOnlyTheSupervisorAndTheHelperStartProcesses(t *testing.T) {
 	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "sys.ForkPuppet"}
 	// The conformance cases start their own victims and callers, never a user's command.
-	allowed := []string{"internal/supervise", "internal/helper", "internal/conformance"}
+	allowed := []string{"internal/supervise", "internal/helper", "internal/seatbelt", "internal/conformance"}
 	found := 0
 	eachSourceFile(t, func(name, dir string, file *ast.File) {
 		ast.Inspect(file, func(node ast.Node) bool {

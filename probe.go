@@ -82,5 +82,5 @@ func probeRoot() (*scratch.Folder, error) {
 	if !found {
 		return nil, os.ErrPermission
 	}
-	return scratch.Make(parent)
+	return scratch.Make(parent, "a probe")
 }

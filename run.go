@@ -101,7 +101,7 @@ func (r *run) throwaway(why string) (string, error) {
 	if !found {
 		return "", fmt.Errorf("no temporary folder outside %q is writable", r.req.Root)
 	}
-	folder, err := scratch.Make(parent)
+	folder, err := scratch.Make(parent, r.req.Root+why)
 	if err != nil {
 		return "", err
 	}

@@ -57,6 +57,7 @@ func basePlan(req *Request) *plan.Plan {
 	return &plan.Plan{
 		Args: req.Args, Env: req.Env, Programs: programs(req), Dir: req.Dir, Root: req.Root, Layer: req.Layer,
 		Limits: req.Limits, Network: req.Network, Tolerate: req.Tolerate, Unsupported: slices.Compact(slices.Clone(req.Unsupported)),
+		Throwaway: req.throwaway,
 		View: plan.View{
 			Writable: names(req.Writable), Protected: view(req.Protected), Hidden: view(req.Hidden),
 			Sockets: names(req.GrantedSockets), Layered: req.Layer != plan.Layer{},

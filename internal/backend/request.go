@@ -72,6 +72,7 @@ type Request struct {
 	Outside []string
 	// SharedMemory is a writable folder that stands in for /dev/shm.
 	SharedMemory string
+	throwaway    bool
 
 	// Unsupported is what no backend can enforce for this request.
 	Unsupported []plan.Feature
@@ -103,7 +104,7 @@ type Rule struct {
 
 // AddThrowaway makes a folder that exists for this run alone writable.
 func (r *Request) AddThrowaway(folder, why string) {
-	if !within(folder, r.Writable) {
+	if r.throwaway = true; !within(folder, r.Writable) {
 		r.Writable = append(r.Writable, Path{folder, plan.Folder})
 	}
 	r.Rules = append(r.Rules, Rule{Kind: Write, Path: folder, Why: why})

@@ -15,9 +15,9 @@ import (
 )
 
 // restrict is what the command's process does as soon as it is forked.
-func restrict(s *script.Script, p *plan.Plan, h handed, tmpfs []script.Cell) {
+func restrict(s *script.Script, p *plan.Plan, terminal script.Cell, tmpfs []script.Cell) {
 	announce(s, tmpfs) // First, so that the tracer attaches meanwhile.
-	takeStreams(s, h)
+	blankStreams(s, terminal)
 	dropCapabilities(s, p.Isolation.Namespaced())
 	forbidNewPrivileges(s) // Landlock and seccomp require it once capabilities are gone.
 	restrictPaths(s, p.Landlock)
@@ -27,15 +27,28 @@ func restrict(s *script.Script, p *plan.Plan, h handed, tmpfs []script.Cell) {
 	closeOthers(s)
 }
 
-// seal follows once the tracer is attached, as a traced call fails without one.
-func seal(s *script.Script, p *plan.Plan, filter []unix.SockFilter) {
+func installFilter(s *script.Script, filter []unix.SockFilter) {
 	s.Doing("install the system call filter", "")
 	program := s.Words(uint64(len(filter)), uint64(s.Data(sys.Bytes(filter...))))
 	s.Call(unix.SYS_SECCOMP, num(unix.SECCOMP_SET_MODE_FILTER), num(0), program)
+}
 
+// prove is the first script that belongs to one run.
+func prove(s *script.Script, req *Request, streams int) {
+	s.Doing("take the standard streams", "")
+	if streams > 0 {
+		received := s.ReceiveDescriptors(streams)
+		for fd, given := range req.Streams {
+			if given {
+				s.Call(unix.SYS_DUP3, received[0], num(fd), num(0))
+				received = received[1:]
+			}
+		}
+		closeOthers(s)
+	}
 	s.Doing("try the canary", "") // Last, to see what the command will see.
 	const create = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
-	s.Report(reportCanary, args{s.Call(unix.SYS_OPENAT, cwd, s.Text(p.Canary), num(create), num(0o600)).AllowAny().Result()})
+	s.Report(reportCanary, args{s.Call(unix.SYS_OPENAT, cwd, s.Text(req.Plan.Canary), num(create), num(0o600)).AllowAny().Result()})
 }
 
 // launch is sent only when the supervisor has checked the canary.
@@ -67,17 +80,15 @@ func announce(s *script.Script, tmpfs []script.Cell) {
 	s.Report(reportForked, nil, tmpfs...)
 }
 
-func takeStreams(s *script.Script, h handed) {
-	s.Doing("take the standard streams", "")
-	if h.terminal != 0 {
-		s.Call(unix.SYS_IOCTL, h.terminal, num(unix.TIOCSPGRP), script.Address(s.Call(unix.SYS_GETPID).Result()))
+// blankStreams opens /dev/null in here, where it is not on a writable mount.
+func blankStreams(s *script.Script, terminal script.Cell) {
+	s.Doing("blank the standard streams", "")
+	if terminal != 0 {
+		s.Call(unix.SYS_IOCTL, terminal, num(unix.TIOCSPGRP), script.Address(s.Call(unix.SYS_GETPID).Result()))
 	}
-	for fd, stream := range h.streams {
-		if stream == 0 {
-			// Opened in here, it is not a descriptor on a writable mount.
-			stream = s.Call(unix.SYS_OPENAT, cwd, s.Text("/dev/null"), num(unix.O_RDWR)).Result()
-		}
-		s.Call(unix.SYS_DUP3, stream, num(fd), num(0))
+	null := s.Call(unix.SYS_OPENAT, cwd, s.Text("/dev/null"), num(unix.O_RDWR)).Result()
+	for fd := range 3 {
+		s.Call(unix.SYS_DUP3, null, num(fd), num(0))
 	}
 	s.Call(unix.SYS_FCNTL, num(sys.ControlFD), num(unix.F_SETFD), num(unix.FD_CLOEXEC))
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/sys"
 	"github.com/confine/confine/internal/wire"
 )
 
@@ -38,7 +39,8 @@ func serveRuns() int {
 		return 125
 	}
 	originalOpenFiles()
-	var spares stock
+	sys.IgnoreChildSignals()
+	spares := stock{refills: true}
 	var runs sync.WaitGroup
 	for {
 		parcel, err := caller.Read(make([]byte, 1))
@@ -49,7 +51,7 @@ func serveRuns() int {
 		}
 		for _, fd := range parcel.FDs {
 			if conn, err := wire.Open(fd); err == nil { // Otherwise the supervisor sees it close.
-				runs.Go(func() { spares.serve(conn, spares.refill) })
+				runs.Go(func() { spares.serve(conn) })
 			}
 		}
 	}
@@ -61,14 +63,23 @@ func startedPrivileged() bool {
 	return err != nil || slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == atSecure && entry[1] != 0 })
 }
 
+// inlineHeap is about what one run allocates.
+const inlineHeap = 640 << 10
+
 // inline is the stock of a process that is its own helper.
 var inline *stock
 
 // Inline makes this process its own helper, and starts on a sandbox at once. It
-// is for a small program that makes one run and exits, and must be called before that run.
+// is for a small program that makes one run and exits. Call it during
+// initialisation, which runs on the one thread that outlives every reaper.
 func Inline(isolation plan.Isolation) {
+	b := newSandbox(isolation, 0)
+	b.failure = b.fork()
+	sys.Prefault(inlineHeap)
+	sys.IgnoreChildSignals()
 	originalOpenFiles()
-	inline = &stock{spare: prepare(isolation, 0)}
+	inline = &stock{spare: b}
+	go b.live(nil)
 }
 
 // Connect returns the socket for one run.
@@ -81,7 +92,7 @@ func Connect() (*wire.Conn, error) {
 		err = launchers.hand(pair[1])
 		unix.Close(pair[1])
 	} else if far, opening := wire.Open(pair[1]); opening == nil {
-		go inline.serve(far, func(plan.Isolation) {})
+		go inline.serve(far)
 	}
 	if err != nil {
 		unix.Close(pair[0])

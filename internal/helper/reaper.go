@@ -93,43 +93,30 @@ func ownNetwork(s *script.Script) {
 	s.Close(resolver)
 }
 
-// handed holds the reaper's copies of the descriptors of a request. A zero cell is an absent one.
-type handed struct {
-	streams         [3]script.Cell
-	terminal, maker script.Cell
-}
-
-func receive(s *script.Script, req *Request, count int) (h handed) {
-	s.Doing("receive the standard streams", "")
-	cells := s.ReceiveDescriptors(count)
-	take := func(present bool) (cell script.Cell) {
-		if present {
-			cell, cells = cells[0], cells[1:]
-		}
-		return cell
-	}
-	for i, present := range req.Streams {
-		h.streams[i] = take(present)
-	}
-	h.terminal, h.maker = take(req.Terminal), take(req.Plan.Network.Granted())
-	return h
-}
-
 // build is the reaper's second and last script. Only the command's branch comes
 // to the end of it, so the reaper never reads a script meant for the command.
-func build(s *script.Script, req *Request, descriptors int) {
-	p := &req.Plan
-	h := receive(s, req, descriptors)
+func build(s *script.Script, p *plan.Plan, hasTerminal bool) {
+	var terminal, makerSocket script.Cell
+	s.Doing("receive descriptors", "")
+	switch granted := p.Network.Granted(); {
+	case hasTerminal && granted:
+		both := s.ReceiveDescriptors(2)
+		terminal, makerSocket = both[0], both[1]
+	case hasTerminal:
+		terminal = s.ReceiveDescriptors(1)[0]
+	case granted:
+		makerSocket = s.ReceiveDescriptors(1)[0]
+	}
 	var tmpfs []script.Cell
 	if p.Isolation.Namespaced() {
 		tmpfs = mount(s, p)
 	}
-	if req.Terminal {
+	if hasTerminal {
 		s.Doing("take the terminal", "")
-		s.Call(unix.SYS_IOCTL, h.terminal, num(unix.TIOCSCTTY), num(0))
+		s.Call(unix.SYS_IOCTL, terminal, num(unix.TIOCSCTTY), num(0))
 	}
 	var maker, command script.Label
-	if h.maker != 0 {
+	if makerSocket != 0 {
 		s.Doing("start the maker of sockets", "")
 		s.JumpIfEqual(s.Call(unix.SYS_CLONE, num(unix.SIGCHLD)).Result(), num(0), &maker)
 	}
@@ -139,14 +126,14 @@ func build(s *script.Script, req *Request, descriptors int) {
 
 	s.Steady(true)
 	reap(s, pid, p.Isolation.Namespaced())
-	if h.maker != 0 {
+	if makerSocket != 0 {
 		s.Mark(&maker)
-		makeSockets(s, h.maker)
+		makeSockets(s, makerSocket)
 	}
 	s.Steady(false)
 
 	s.Mark(&command)
-	restrict(s, p, h, tmpfs)
+	restrict(s, p, terminal, tmpfs)
 }
 
 func closeOthers(s *script.Script) {

@@ -6,44 +6,67 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/observe"
 	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/script"
+	"github.com/confine/confine/internal/seccomp"
 	"github.com/confine/confine/internal/sys"
 	"github.com/confine/confine/internal/wire"
 )
 
-// sandbox is a reaper and the thread that forked it. It serves one run, or none.
+// sandbox is a reaper, and the thread that traces its run. It serves one run, or none.
 type sandbox struct {
 	isolation plan.Isolation
 	// job receives the run, or is closed.
 	job chan *session
+	// failure is the first step that went wrong.
+	failure *plan.Failure
 
 	book    script.Book
 	reaper  int
 	puppets *wire.Conn
+
+	// The rest is set once the sandbox is furnished for a plan.
+	furnished  bool
+	pid, pidfd int
+	tracer     *observe.Tracer
+	ledger     plan.Ledger
+	// gateway goes to the supervisor, and tmpfs stays here.
+	gateway, tmpfs wire.Parcel
+	// snapshot is set if that happened before the run arrived.
+	snapshot *snapshot
 }
 
-// prepare starts a sandbox, which isolates itself while it waits for its run.
-func prepare(isolation plan.Isolation, failStep int) *sandbox {
-	b := &sandbox{isolation: isolation, job: make(chan *session, 1), book: script.Book{Fail: failStep}}
-	go func() {
-		// The thread is never unlocked, so it ends with this function. The
-		// reaper and every tracee are tied to it, and it sheds its capabilities.
-		runtime.LockOSThread()
-		failure := b.fork()
-		defer b.destroy()
-		if s, ok := <-b.job; ok {
-			s.run(b, failure)
-		}
-	}()
-	return b
+func newSandbox(isolation plan.Isolation, failStep int) *sandbox {
+	return &sandbox{isolation: isolation, job: make(chan *session, 1), book: script.Book{Fail: failStep}, pidfd: -1}
 }
 
+// live is the life of the sandbox's thread. The thread is never unlocked, so it
+// ends with this function: every tracee is tied to it, and it sheds its capabilities.
+func (b *sandbox) live(ahead *plan.Plan) {
+	runtime.LockOSThread()
+	if b.reaper == 0 && b.failure == nil {
+		b.failure = b.fork()
+	}
+	if ahead != nil && b.failure == nil {
+		b.furnishAhead(ahead)
+	}
+	s, ok := <-b.job
+	if ok && ahead != nil && (b.failure != nil || !b.snapshot.current()) {
+		fresh := newSandbox(b.isolation, 0)
+		fresh.job <- s
+		go fresh.live(nil)
+	} else if ok {
+		s.run(b)
+	}
+	b.destroy()
+}
+
+// fork starts the reaper, which isolates itself while it waits for more.
 func (b *sandbox) fork() *plan.Failure {
 	pair, err := wire.Pair()
 	if err != nil {
@@ -56,16 +79,106 @@ func (b *sandbox) fork() *plan.Failure {
 	if b.puppets, opening = wire.Open(pair[0]); err != nil || opening != nil {
 		return plan.Fail(plan.Setup, "start the reaper: %v", errors.Join(err, opening))
 	}
+	if failure := b.send(func(s *script.Script) { isolate(s, b.isolation) }); failure != nil {
+		return failure
+	}
 	if b.reaper, err = sys.ForkPuppet(cloneFlags(b.isolation), pair[1]); err != nil {
 		if b.isolation.Namespaced() {
 			return b.stepFailed(script.Step{What: "make namespaces", Isolates: true}, err)
 		}
 		return plan.Fail(plan.Setup, "start the reaper: %v", err)
 	}
-	return b.send(func(s *script.Script) { isolate(s, b.isolation) })
+	return nil
 }
 
-func (b *sandbox) assemble(write func(*script.Script)) ([]byte, *plan.Failure) {
+// furnish makes the mounts and the command's process, and takes that process
+// as far as its filter. It uses nothing of p that names the program.
+func (b *sandbox) furnish(p *plan.Plan, terminal []int) *plan.Failure {
+	b.furnished, b.ledger.Tolerate = true, p.Tolerate
+	handed := slices.Clip(terminal)
+	if p.Network.Granted() {
+		pair, err := wire.Pair()
+		if err != nil {
+			return plan.Fail(plan.Setup, "start the maker of sockets: %v", err)
+		}
+		defer unix.Close(pair[0])
+		defer func() { b.gateway.FDs = append(b.gateway.FDs, pair[1]) }()
+		handed = append(handed, pair[0])
+	}
+	if failure := b.send(func(code *script.Script) { build(code, p, len(terminal) > 0) }, handed...); failure != nil {
+		return failure
+	}
+	// These are made while the reaper mounts.
+	table := seccomp.For(p.Guards)
+	filter, failure := b.assemble(func(code *script.Script) { installFilter(code, table.Compile()) })
+	if failure == nil {
+		failure = b.awaitCommand()
+	}
+	if failure == nil && p.Guards.Trace {
+		failure = b.attach(p, table)
+	}
+	if failure == nil {
+		b.write(filter) // Only now, as a traced call fails without a tracer.
+	}
+	return failure
+}
+
+func (b *sandbox) awaitCommand() *plan.Failure {
+	for {
+		var report sys.Report
+		b.puppets.Await()
+		parcel, err := b.puppets.Read(sys.View(&report))
+		switch {
+		case err != nil:
+			return plan.Fail(plan.Setup, "the reaper ended during set-up: %v", err)
+		case report.Kind == reportResolver:
+			b.gateway = parcel
+			continue
+		case report.Kind == sys.ReportFailed:
+			return b.reported(report)
+		case report.Kind != reportForked:
+			return plan.Fail(plan.Setup, "the command's process ended during set-up")
+		}
+		b.tmpfs = parcel
+		pidfd, err := unix.PidfdOpen(parcel.Pid, 0)
+		if err != nil {
+			return b.explainLoss(err)
+		}
+		b.pid, b.pidfd = parcel.Pid, pidfd
+		return nil
+	}
+}
+
+// explainLoss finds out why the command's process could not be held.
+func (b *sandbox) explainLoss(err error) *plan.Failure {
+	var report sys.Report
+	if errors.Is(err, unix.ESRCH) {
+		if _, err := b.puppets.Read(sys.View(&report)); err == nil && report.Kind == sys.ReportFailed {
+			return b.reported(report)
+		}
+	}
+	return plan.Fail(plan.Setup, "hold the command's process: %v", err)
+}
+
+func (b *sandbox) attach(p *plan.Plan, table *seccomp.Table) *plan.Failure {
+	var err error
+	if b.tracer, err = observe.Attach(b.pid, p, table, &b.ledger); err != nil {
+		return plan.Fail(plan.Unavailable, "trace the command: %v", err).Lacking(plan.Tracing)
+	}
+	if err := sys.ShedCapabilities(); err != nil {
+		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
+	}
+	if p.Guards.Sockets == plan.SocketsBrokered {
+		fd, err := unix.PidfdGetfd(b.pidfd, sys.ControlFD, 0)
+		if err != nil {
+			return plan.Fail(plan.Unavailable, "borrow a descriptor of the command's: %v", err).Lacking(plan.Borrowing)
+		}
+		unix.Close(fd)
+	}
+	return nil
+}
+
+func (b *sandbox) assemble(write func(*script.Script)) (script.Code, *plan.Failure) {
 	s := b.book.New()
 	write(s)
 	code, err := s.Assemble()
@@ -75,12 +188,24 @@ func (b *sandbox) assemble(write func(*script.Script)) ([]byte, *plan.Failure) {
 	return code, nil
 }
 
-func (b *sandbox) send(write func(*script.Script)) *plan.Failure {
+// send writes a script, and then the descriptors that it receives.
+func (b *sandbox) send(write func(*script.Script), fds ...int) *plan.Failure {
 	code, failure := b.assemble(write)
 	if failure == nil {
-		_ = b.puppets.Write(code) // A puppet that is gone has left a report of why, or a closed socket.
+		b.write(code, fds...)
 	}
 	return failure
+}
+
+func (b *sandbox) write(code script.Code, fds ...int) {
+	// A puppet that is gone has left a report of why, or a closed socket.
+	if _ = b.puppets.Write(code); len(fds) > 0 {
+		_ = b.puppets.Write([]byte{0}, fds...)
+	}
+}
+
+func (b *sandbox) reported(failed sys.Report) *plan.Failure {
+	return b.stepFailed(b.book.Step(failed.Values[0]), syscall.Errno(failed.Values[1]))
 }
 
 func (b *sandbox) stepFailed(step script.Step, err error) *plan.Failure {
@@ -94,59 +219,26 @@ func (b *sandbox) stepFailed(step script.Step, err error) *plan.Failure {
 }
 
 func (b *sandbox) destroy() {
+	b.snapshot.close()
+	b.gateway.Close()
+	b.tmpfs.Close()
+	if b.pidfd >= 0 {
+		_ = unix.PidfdSendSignal(b.pidfd, unix.SIGKILL, nil, 0) // It is still alive only if it never had a run.
+		if b.tracer != nil {
+			_ = b.tracer.Run() // Until its tracer has seen it die, its reaper cannot.
+		}
+		unix.Close(b.pidfd)
+	}
 	if b.puppets != nil {
 		b.puppets.Close()
 	}
 	if b.reaper == 0 {
 		return
 	}
-	_ = unix.Kill(b.reaper, unix.SIGKILL) // It is this thread's child, and not yet reaped.
+	_ = unix.Kill(b.reaper, unix.SIGKILL) // It is this process's child, and not yet reaped.
 	for {
 		if _, err := unix.Wait4(b.reaper, nil, unix.WALL, nil); !errors.Is(err, unix.EINTR) {
 			return
 		}
 	}
-}
-
-// stock holds at most one sandbox that was prepared ahead.
-type stock struct {
-	mu    sync.Mutex
-	spare *sandbox
-}
-
-func (st *stock) take(p *plan.Plan) *sandbox {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	if b := st.spare; b != nil && b.isolation == p.Isolation && p.FailStep == 0 {
-		st.spare = nil
-		return b
-	}
-	return prepare(p.Isolation, p.FailStep)
-}
-
-func (st *stock) refill(isolation plan.Isolation) {
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	if st.spare != nil && st.spare.isolation == isolation {
-		return
-	}
-	if st.spare != nil {
-		close(st.spare.job)
-	}
-	st.spare = prepare(isolation, 0)
-}
-
-// serve tends the run on one connection, and returns when its tree is dead. It
-// calls proven once the run is known to work.
-func (st *stock) serve(conn *wire.Conn, proven func(plan.Isolation)) {
-	defer conn.Close()
-	req, parcel, err := wire.Receive[Request](conn)
-	if err != nil {
-		return // The supervisor has gone, or sees the socket close.
-	}
-	s := &session{Request: req, supervisor: conn, given: parcel, proven: proven, done: make(chan struct{}), pidfd: -1}
-	s.ledger.Tolerate = req.Plan.Tolerate
-	st.take(&req.Plan).job <- s
-	s.obey()
-	<-s.done
 }

@@ -3,7 +3,6 @@
 package helper
 
 import (
-	"errors"
 	"slices"
 	"sync"
 	"syscall"
@@ -12,10 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine/internal/meter"
-	"github.com/confine/confine/internal/observe"
 	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/script"
-	"github.com/confine/confine/internal/seccomp"
 	"github.com/confine/confine/internal/sys"
 	"github.com/confine/confine/internal/wire"
 )
@@ -24,14 +21,12 @@ import (
 type session struct {
 	*Request
 	supervisor *wire.Conn
-	proven     func(plan.Isolation)
 	done       chan struct{}
-	// given came from the supervisor, gateway goes to it, and tmpfs stays here.
-	given, gateway, tmpfs wire.Parcel
+	// given holds the descriptors that came with the request.
+	given wire.Parcel
 
-	ledger  plan.Ledger
+	box     *sandbox
 	outcome plan.Outcome
-	tracer  *observe.Tracer
 	watch   meter.Watch
 	// launchStep is the first step of the launch script.
 	launchStep int32
@@ -39,7 +34,7 @@ type session struct {
 	mu      sync.Mutex
 	puppets *wire.Conn
 	// launchCode is nil until the command has tried its canary.
-	launchCode      []byte
+	launchCode      script.Code
 	pid, pidfd      int
 	started, killed bool
 }
@@ -93,156 +88,72 @@ func (s *session) signal(signal syscall.Signal) {
 }
 
 // run is the whole life of the run, on the sandbox's thread.
-func (s *session) run(b *sandbox, failure *plan.Failure) {
+func (s *session) run(b *sandbox) {
 	defer close(s.done)
 	s.mu.Lock()
-	s.puppets = b.puppets
+	s.box, s.puppets = b, b.puppets
 	s.mu.Unlock()
-	var launchCode []byte
-	if failure == nil {
-		launchCode, failure = s.setUp(b)
-	}
+	launchCode, failure := s.setUp(b)
 	s.given.Close()
 	if failure != nil {
 		s.outcome.Failure = failure
 		s.signal(unix.SIGKILL)
 	}
-	if s.pidfd >= 0 {
+	if b.pidfd >= 0 {
 		s.tend(b, launchCode)
 	}
-	s.outcome.Denials = s.ledger.List()
+	s.outcome.Denials = b.ledger.List()
 	_ = wire.Send(s.supervisor, &Notice{Kind: Done, Outcome: s.outcome}) // Nobody may be left to tell.
 
-	s.gateway.Close()
-	s.tmpfs.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.pidfd >= 0 {
-		unix.Close(s.pidfd)
-	}
 	s.pidfd, s.puppets = -1, nil
 }
 
 // setUp takes the command's process as far as its canary, and returns the script that would start it.
-func (s *session) setUp(b *sandbox) ([]byte, *plan.Failure) {
-	p := &s.Plan
-	var maker wire.Parcel
-	defer func() { s.gateway.FDs = append(s.gateway.FDs, maker.FDs...) }()
-	if p.Network.Granted() {
-		pair, err := wire.Pair()
-		if err != nil {
-			return nil, plan.Fail(plan.Setup, "start the maker of sockets: %v", err)
-		}
-		s.given.FDs, maker.FDs = append(s.given.FDs, pair[0]), pair[1:]
+func (s *session) setUp(b *sandbox) (script.Code, *plan.Failure) {
+	p, streams, terminal := &s.Plan, s.given.FDs, []int(nil)
+	if s.Terminal {
+		streams, terminal = streams[:len(streams)-1], streams[len(streams)-1:]
 	}
-	if failure := b.send(func(code *script.Script) { build(code, s.Request, len(s.given.FDs)) }); failure != nil {
-		return nil, failure
+	if b.failure == nil && !b.furnished {
+		b.failure = b.furnish(p, terminal)
 	}
-	_ = b.puppets.Write([]byte{0}, s.given.FDs...) // As in send.
-
-	// These are made while the reaper mounts.
-	table := seccomp.For(p.Guards)
-	sealCode, failure := b.assemble(func(code *script.Script) { seal(code, p, table.Compile()) })
-	if failure != nil {
+	s.mu.Lock()
+	killed := s.killed
+	s.pid, s.pidfd = b.pid, b.pidfd
+	s.mu.Unlock()
+	switch {
+	case b.failure != nil:
+		return nil, b.failure
+	case killed:
+		return nil, plan.Fail(plan.Canceled, "the run was ended during set-up")
+	case p.Limits.Memory != 0:
+		s.watch.Cgroup = meter.Enclose(b.pid, p.Limits.Memory)
+	}
+	if failure := b.send(func(code *script.Script) { prove(code, s.Request, len(streams)) }, streams...); failure != nil {
 		return nil, failure
 	}
 	s.launchStep = b.book.Next()
-	launchCode, failure := b.assemble(func(code *script.Script) { launch(code, p) })
-	if failure == nil {
-		failure = s.awaitCommand(b)
-	}
-	if failure == nil {
-		failure = s.attach(table)
-	}
-	if failure == nil {
-		_ = b.puppets.Write(sealCode) // As in send.
-	}
-	return launchCode, failure
-}
-
-func (s *session) awaitCommand(b *sandbox) *plan.Failure {
-	for {
-		var report sys.Report
-		b.puppets.Await()
-		parcel, err := b.puppets.Read(sys.View(&report))
-		switch {
-		case err != nil:
-			return plan.Fail(plan.Setup, "the reaper ended during set-up: %v", err)
-		case report.Kind == reportResolver:
-			s.gateway = parcel
-			continue
-		case report.Kind == sys.ReportFailed:
-			return b.stepFailed(b.book.Step(report.Values[0]), syscall.Errno(report.Values[1]))
-		case report.Kind != reportForked:
-			return plan.Fail(plan.Setup, "the command's process ended during set-up")
-		}
-		s.tmpfs = parcel
-		pidfd, err := unix.PidfdOpen(parcel.Pid, 0)
-		if err != nil {
-			return s.explainLoss(b, err)
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.pid, s.pidfd = parcel.Pid, pidfd; s.killed {
-			return plan.Fail(plan.Canceled, "the run was ended during set-up")
-		}
-		return nil
-	}
-}
-
-// explainLoss finds out why the command's process could not be held.
-func (s *session) explainLoss(b *sandbox, err error) *plan.Failure {
-	var report sys.Report
-	if errors.Is(err, unix.ESRCH) {
-		if _, err := b.puppets.Read(sys.View(&report)); err == nil && report.Kind == sys.ReportFailed {
-			return b.stepFailed(b.book.Step(report.Values[0]), syscall.Errno(report.Values[1]))
-		}
-	}
-	return plan.Fail(plan.Setup, "hold the command's process: %v", err)
-}
-
-// attach puts the command's process under the tracer and the meter.
-func (s *session) attach(table *seccomp.Table) *plan.Failure {
-	p := &s.Plan
-	if p.Limits.Memory != 0 {
-		s.watch.Cgroup = meter.Enclose(s.pid, p.Limits.Memory)
-	}
-	if !p.Guards.Trace {
-		return nil
-	}
-	var err error
-	if s.tracer, err = observe.Attach(s.pid, p, table, &s.ledger); err != nil {
-		return plan.Fail(plan.Unavailable, "trace the command: %v", err).Lacking(plan.Tracing)
-	}
-	if err := sys.ShedCapabilities(); err != nil {
-		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
-	}
-	if p.Guards.Sockets == plan.SocketsBrokered {
-		fd, err := unix.PidfdGetfd(s.pidfd, sys.ControlFD, 0)
-		if err != nil {
-			return plan.Fail(plan.Unavailable, "borrow a descriptor of the command's: %v", err).Lacking(plan.Borrowing)
-		}
-		unix.Close(fd)
-	}
-	return nil
+	return b.assemble(func(code *script.Script) { launch(code, p) })
 }
 
 // tend returns when the whole tree is dead.
-func (s *session) tend(b *sandbox, launchCode []byte) {
-	s.watch.Limits, s.watch.Tmpfs, s.watch.Tree = s.Plan.Limits, s.tmpfs.FDs, meter.Descendants(b.reaper)
+func (s *session) tend(b *sandbox, launchCode script.Code) {
+	s.watch.Limits, s.watch.Tmpfs, s.watch.Tree = s.Plan.Limits, s.box.tmpfs.FDs, meter.Descendants(b.reaper)
 	s.watch.Exceeded = func(limit plan.Feature) {
 		s.limitHit(limit)
 		s.signal(unix.SIGKILL)
 	}
-	if s.tracer == nil {
+	if s.box.tracer == nil {
 		s.watch.Start()
 		s.follow(b, launchCode)
 	} else {
-		s.watch.Tree = s.tracer.Processes
+		s.watch.Tree = s.box.tracer.Processes
 		s.watch.Start()
 		var following sync.WaitGroup
 		following.Go(func() { s.follow(b, launchCode) })
-		err := s.tracer.Run()
+		err := s.box.tracer.Run()
 		if following.Wait(); err != nil {
 			s.outcome.Failure = plan.Fail(plan.Internal, "%v", err)
 		}
@@ -251,7 +162,7 @@ func (s *session) tend(b *sandbox, launchCode []byte) {
 }
 
 // follow reads the puppets' reports until the reaper has swept.
-func (s *session) follow(b *sandbox, launchCode []byte) {
+func (s *session) follow(b *sandbox, launchCode script.Code) {
 	out, stillborn := &s.outcome, false
 	defer func() {
 		s.signal(unix.SIGKILL)
@@ -272,7 +183,7 @@ func (s *session) follow(b *sandbox, launchCode []byte) {
 			s.offer(launchCode, syscall.Errno(max(-v[0], 0)))
 		case sys.ReportFailed:
 			// A process that died of a failed step cannot be traced either, which is no fault of the host's.
-			out.Failure, stillborn = b.stepFailed(b.book.Step(v[0]), syscall.Errno(v[1])), v[0] >= s.launchStep
+			out.Failure, stillborn = b.reported(report), v[0] >= s.launchStep
 			s.signal(unix.SIGKILL)
 		case reportNoExec:
 			out.Failure, stillborn = plan.ExecFailure(&s.Plan, syscall.Errno(-v[0])), true
@@ -287,18 +198,17 @@ func (s *session) follow(b *sandbox, launchCode []byte) {
 }
 
 // offer tells the supervisor that the command is ready to be checked and started.
-func (s *session) offer(launchCode []byte, canary syscall.Errno) {
+func (s *session) offer(launchCode script.Code, canary syscall.Errno) {
 	s.mu.Lock()
 	if !s.killed {
 		s.launchCode = launchCode
 	}
 	s.mu.Unlock()
-	if wire.Send(s.supervisor, &Notice{Kind: Ready, Pid: s.pid, CanaryErrno: canary}, s.gateway.FDs...) != nil {
+	if wire.Send(s.supervisor, &Notice{Kind: Ready, Pid: s.pid, CanaryErrno: canary}, s.box.gateway.FDs...) != nil {
 		s.signal(unix.SIGKILL)
 	}
-	s.gateway.Close()
-	s.gateway.FDs = nil
-	s.proven(s.Plan.Isolation)
+	s.box.gateway.Close()
+	s.box.gateway.FDs = nil
 }
 
 func (s *session) noteChild(code int32, status int) {
@@ -316,9 +226,9 @@ func (s *session) noteChild(code int32, status int) {
 func (s *session) account() {
 	out, limits := &s.outcome, s.Plan.Limits
 	sampled := s.watch.Stop()
-	if s.tracer != nil {
+	if s.box.tracer != nil {
 		// The reaper's figure misses children that nobody waited for.
-		_, cpu := s.tracer.Processes()
+		_, cpu := s.box.tracer.Processes()
 		out.CPU = max(out.CPU, cpu)
 	} else if syscall.Signal(out.Signal) == unix.SIGXFSZ && limits.FileSize != 0 {
 		s.limitHit(plan.MaxFileSize)
@@ -338,7 +248,7 @@ func (s *session) account() {
 			out.PeakMemory = sampled
 		}
 	}
-	if slices.ContainsFunc(s.tmpfs.FDs, isFull) {
+	if slices.ContainsFunc(s.box.tmpfs.FDs, isFull) {
 		s.limitHit(plan.TmpfsSize)
 	}
 }
@@ -348,4 +258,4 @@ func isFull(tmpfs int) bool {
 	return unix.Fstatfs(tmpfs, &fs) == nil && (fs.Bavail == 0 || fs.Ffree == 0)
 }
 
-func (s *session) limitHit(limit plan.Feature) { s.ledger.Add(s.Plan.Limits.LimitHit(limit)) }
+func (s *session) limitHit(limit plan.Feature) { s.box.ledger.Add(s.Plan.Limits.LimitHit(limit)) }

@@ -84,7 +84,9 @@ func (t *Tracer) decide(th *thread) decision {
 	case seccomp.Allow:
 		return decision{then: proceed}
 	case seccomp.WatchPath:
-		t.begun = t.begun || rule.Path.Effect == seccomp.Runs
+		if t.begun = t.begun || rule.Path.Effect == seccomp.Runs; !t.begun {
+			return decision{then: proceed} // The canary.
+		}
 		t.redirectSharedMemory(th)
 		return decision{then: watch}
 	case seccomp.WatchAddress, seccomp.WatchSignal, seccomp.WatchMapping:

@@ -55,7 +55,7 @@ func (t *Tracer) adoptSocket(th *thread, at location) {
 	}
 	defer file.close()
 	born := time.Unix(file.stat.Btime.Sec, int64(file.stat.Btime.Nsec))
-	young := file.stat.Mask&unix.STATX_BTIME != 0 && !born.Before(t.attached)
+	young := file.stat.Mask&unix.STATX_BTIME != 0 && !born.Before(t.began)
 	if !young && !t.onlyInside(file.path) || !t.plan.View.CanWrite(file.path) || len(t.ownSockets) >= maxOwnSockets {
 		return
 	}

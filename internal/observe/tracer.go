@@ -32,8 +32,8 @@ type Tracer struct {
 	table  *seccomp.Table
 	ledger *plan.Ledger
 	leader sys.Tracee
-	// attached is by the clock that stamps files.
-	attached time.Time
+	// began is by the clock that stamps files.
+	began time.Time
 
 	threads map[sys.Tracee]*thread
 	// early holds the threads that showed up before their parent announced them.
@@ -69,11 +69,6 @@ func Attach(pid int, p *plan.Plan, table *seccomp.Table, ledger *plan.Ledger) (*
 	if err := t.leader.Request(unix.PTRACE_SEIZE, options); err != nil {
 		return nil, err
 	}
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now); err != nil {
-		return nil, err
-	}
-	t.attached = time.Unix(now.Unix())
 	t.admit(t.leader)
 	return t, nil
 }
@@ -82,6 +77,9 @@ func Attach(pid int, p *plan.Plan, table *seccomp.Table, ledger *plan.Ledger) (*
 // nothing is. An error means that it had to end the run early.
 func (t *Tracer) Run() error {
 	defer t.abandonConnections()
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // Every kernel has this clock.
+	t.began = time.Unix(now.Unix())
 	var failure error
 	for {
 		event, err := t.next()

@@ -33,6 +33,8 @@ type Plan struct {
 	Tolerate []string
 	// Unsupported names what this plan does not enforce.
 	Unsupported []Feature
+	// Throwaway says that a path in this plan lasts for one run.
+	Throwaway bool
 	// FailStep is Handicap.FailStep.
 	FailStep int
 }

@@ -17,6 +17,7 @@ type Harmless struct {
 var HarmlessAttempts = []Harmless{
 	{OpWrite, "/**/__pycache__", "Python caches bytecode beside each module"},
 	{OpWrite, "/tmp/hsperfdata_*", "the JVM publishes counters there, whatever TMPDIR says"},
+	{OpRead, "/tmp/hsperfdata_*", "the JVM looks there for stale counters"},
 	{OpWrite, "/proc/*/coredump_filter", "the JVM tunes its own core dumps"},
 	{OpWrite, "/proc/*/task/*/comm", "threads name one another"},
 	{OpWrite, "/proc/*/oom_score_adj", "programs volunteer for the out-of-memory killer"},

@@ -4,6 +4,8 @@ package scratch
 
 import (
 	"errors"
+	"fmt"
+	"hash/fnv"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,12 +27,18 @@ type Folder struct {
 // swept holds each parent that this process has cleared of abandoned folders.
 var swept sync.Map
 
-// Make makes a folder in parent that only the caller can enter.
-func Make(parent string) (*Folder, error) {
-	for range 8 {
-		path, err := os.MkdirTemp(parent, prefix)
-		if err != nil {
-			return nil, err
+// Make makes a new folder in parent that only the caller can enter. If it can,
+// it uses the same name for the same purpose, as build caches are keyed on TMPDIR.
+func Make(parent, purpose string) (*Folder, error) {
+	hash := fnv.New32a()
+	_, _ = fmt.Fprint(hash, os.Geteuid(), purpose) // A hash never fails.
+	for attempt := range 8 {
+		path := filepath.Join(parent, fmt.Sprint(prefix, hash.Sum32()))
+		if attempt > 0 || os.Mkdir(path, 0o700) != nil {
+			var err error
+			if path, err = os.MkdirTemp(parent, prefix); err != nil {
+				return nil, err
+			}
 		}
 		lock, err := claim(path)
 		if errors.Is(err, errTaken) {

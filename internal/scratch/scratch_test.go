@@ -9,7 +9,7 @@ import (
 
 func TestASweepTakesOnlyAbandonedFolders(t *testing.T) {
 	parent := t.TempDir()
-	live, err := Make(parent)
+	live, err := Make(parent, "a run")
 	if err != nil {
 		t.Fatal(err)
 	}

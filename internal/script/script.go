@@ -5,6 +5,7 @@ package script
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -52,6 +53,8 @@ type Book struct {
 
 	steps    []Step
 	required int
+	// script is the one being written. Its buffers serve the next one too.
+	script Script
 }
 
 // Step returns the step that a puppet reported.
@@ -70,10 +73,15 @@ type Script struct {
 	steady bool
 }
 
-// New starts a script.
+// New starts a script. The one before it must have been assembled.
 func (b *Book) New() *Script {
 	base, _ := sys.ArenaAddress() // Without an arena no puppet starts, and ForkPuppet says why.
-	s := &Script{book: b, base: base, data: make([]byte, 0, 2048), ops: make([]sys.Op, 0, 64)}
+	s := &b.script
+	if s.book == nil {
+		const usualSteps, usualCalls = 96, 320
+		b.steps, s.data, s.ops = make([]Step, 0, usualSteps), make([]byte, 0, 4096), make([]sys.Op, 0, usualCalls)
+	}
+	*s = Script{book: b, base: base, data: s.data[:0], ops: s.ops[:0]}
 	s.Doing("set up", "")
 	return s
 }
@@ -102,8 +110,8 @@ func (s *Script) Data(data []byte) Address {
 
 // Text adds a C string.
 func (s *Script) Text(text string) Address {
-	at := s.Data([]byte(text))
-	s.data = append(s.data, 0)
+	at := Address(s.base) + Address(len(s.data))
+	s.data = append(append(s.data, text...), 0)
 	return at
 }
 
@@ -199,8 +207,11 @@ func (s *Script) Close(fd Arg) { s.Call(unix.SYS_CLOSE, fd) }
 // Exit ends the process.
 func (s *Script) Exit() { s.Call(unix.SYS_EXIT_GROUP, Int(0)) }
 
-// Assemble returns what to write to the puppet's socket.
-func (s *Script) Assemble() ([]byte, error) {
+// Code is what to write to a puppet's socket.
+type Code []byte
+
+// Assemble finishes the script.
+func (s *Script) Assemble() (Code, error) {
 	for _, label := range s.labels {
 		for _, user := range label.users {
 			s.ops[user].Jump = uint64(label.index) + 1
@@ -215,11 +226,12 @@ func (s *Script) Assemble() ([]byte, error) {
 			}
 		}
 	}
-	offset := uint64(s.Data(sys.Bytes(s.ops...))) - s.base
-	if len(s.data) > sys.ArenaSize {
+	offset, ops := uint64(s.Data(nil))-s.base, sys.Bytes(s.ops...)
+	size := len(s.data) + len(ops)
+	if size > sys.ArenaSize {
 		return nil, unix.E2BIG
 	}
-	return append(sys.Bytes(sys.Header{Size: uint64(len(s.data)), OpsOffset: offset, OpCount: uint64(len(s.ops))}), s.data...), nil
+	return slices.Concat(sys.Bytes(sys.Header{Size: uint64(size), OpsOffset: offset, OpCount: uint64(len(s.ops))}), s.data, ops), nil
 }
 
 // message adds a msghdr for size bytes at data and count descriptors, and

@@ -101,7 +101,8 @@ type puppetState struct {
 
 // ForkPuppet starts a puppet on socket, with the clone flags given. It has
 // every signal blocked, every handler reset and no other descriptor. It sends
-// no signal when it ends, so only a wait with __WALL sees it.
+// no signal when it ends, so only a wait with __WALL sees it. Afterwards this
+// process can start programs, but no other fork of it has a heap.
 func ForkPuppet(flags uintptr, socket int) (pid int, err error) {
 	base, err := arena()
 	if err != nil {
@@ -113,7 +114,10 @@ func ForkPuppet(flags uintptr, socket int) (pid int, err error) {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &old); err != nil {
 		return 0, os.NewSyscallError("sigprocmask", err)
 	}
-	child, errno := fork(flags, uintptr(socket), &puppetState{arena: base})
+	forking.Lock()
+	withholdMemory(base)
+	child, errno := fork(flags, uintptr(socket), base, uintptr(os.Getpagesize()))
+	forking.Unlock()
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil) // The same call has just worked.
 	if errno != 0 {
 		return 0, os.NewSyscallError("clone", errno)
@@ -126,9 +130,17 @@ func ForkPuppet(flags uintptr, socket int) (pid int, err error) {
 //go:nosplit
 //go:norace
 //go:nocheckptr
-func fork(flags, socket uintptr, s *puppetState) (uintptr, syscall.Errno) {
+func fork(flags, socket uintptr, arena unsafe.Pointer, page uintptr) (uintptr, syscall.Errno) {
+	const reach = 1024 // A chain of functions that cannot grow the stack uses less.
+	s := &puppetState{arena: arena}
+	stack := (uintptr(unsafe.Pointer(s)) - reach) &^ (page - 1)
+	size := uintptr(unsafe.Pointer(s)) + reach - stack
+	if _, _, errno := syscall.RawSyscall6(unix.SYS_MADVISE, stack, size, unix.MADV_DOFORK, 0, 0, 0); errno != 0 {
+		return 0, errno
+	}
 	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, flags, 0, 0, 0, 0, 0)
 	if pid != 0 || errno != 0 {
+		_, _, _ = syscall.RawSyscall6(unix.SYS_MADVISE, stack, size, unix.MADV_DONTFORK, 0, 0, 0) // Only a saving.
 		return pid, errno
 	}
 	// Copies of the socket fill the standard streams, so nothing else lands there.

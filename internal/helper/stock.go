@@ -1,0 +1,120 @@
+//go:build linux && (amd64 || arm64)
+
+package helper
+
+import (
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/wire"
+)
+
+const (
+	// furnishedLife bounds how long a spare holds file systems that the host may want to let go of.
+	furnishedLife = 5 * time.Second
+	// hurry is the pause between runs below which the next sandbox is prepared
+	// during a run. Otherwise that waits, so as not to slow the run.
+	hurry = 4 * time.Millisecond
+)
+
+// stock holds at most one sandbox that was prepared ahead. It is only isolated,
+// unless the last two runs had one setting: then it is furnished for a third.
+type stock struct {
+	// refills is false in a process that makes one run.
+	refills bool
+
+	mu    sync.Mutex
+	spare *sandbox
+	// setting is what the spare is furnished for, and last is that of the last run.
+	setting, last *plan.Plan
+	ended         time.Time
+	expiry        *time.Timer
+}
+
+// settingOf returns all of a request that furnishing uses, or nil if it cannot come again.
+func settingOf(req *Request) *plan.Plan {
+	p := req.Plan
+	if req.Terminal || p.Throwaway || p.FailStep != 0 || p.Layer != (plan.Layer{}) {
+		return nil
+	}
+	p.Args, p.Env, p.Programs, p.Canary, p.Limits.Timeout, p.Limits.Output = nil, nil, nil, "", 0, 0
+	return &p
+}
+
+// take returns a sandbox for req, and a function that prepares one for the next run.
+func (st *stock) take(req *Request) (b *sandbox, refill func(), hurried bool) {
+	p, setting := &req.Plan, settingOf(req)
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	repeated := setting != nil && reflect.DeepEqual(setting, st.last)
+	// A furnished spare is always for the last setting.
+	if b = st.spare; b != nil && b.isolation == p.Isolation && p.FailStep == 0 && (st.setting == nil || repeated) {
+		st.spare = nil
+	} else {
+		st.discard()
+		b = newSandbox(p.Isolation, p.FailStep)
+		go b.live(nil)
+	}
+	st.last = setting
+	return b, sync.OnceFunc(func() { st.refill(p.Isolation, setting, repeated) }), time.Since(st.ended) < hurry
+}
+
+func (st *stock) discard() {
+	if st.spare != nil {
+		close(st.spare.job)
+		st.spare = nil
+	}
+}
+
+func (st *stock) refill(isolation plan.Isolation, setting *plan.Plan, repeated bool) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if !st.refills || st.spare != nil {
+		return
+	}
+	b := newSandbox(isolation, 0)
+	if st.spare, st.setting = b, nil; st.expiry != nil {
+		st.expiry.Stop()
+	}
+	if repeated && setting == st.last {
+		st.setting = setting
+		st.expiry = time.AfterFunc(furnishedLife, func() { st.expire(b) })
+	}
+	go b.live(st.setting)
+}
+
+func (st *stock) expire(b *sandbox) {
+	st.mu.Lock()
+	current := st.spare == b
+	if current {
+		st.discard()
+	}
+	st.mu.Unlock()
+	if current {
+		st.refill(b.isolation, nil, false)
+	}
+}
+
+// serve tends the run on one connection, and returns when its tree is dead.
+func (st *stock) serve(conn *wire.Conn) {
+	defer conn.Close()
+	req, parcel, err := wire.Receive[Request](conn)
+	if err != nil {
+		return // The supervisor has gone, or sees the socket close.
+	}
+	s := &session{Request: req, supervisor: conn, given: parcel, done: make(chan struct{}), pidfd: -1}
+	b, refill, hurried := st.take(req)
+	if b.job <- s; hurried {
+		refill()
+	}
+	s.obey()
+	<-s.done
+	if s.outcome.Started {
+		st.mu.Lock()
+		st.ended = time.Now()
+		st.mu.Unlock()
+		refill()
+	}
+}
