@@ -12,7 +12,12 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 )
 
-func commands() []*cobra.Command {
+// commands returns the subcommands that args may need. A run builds no other,
+// as that time would be added to every start.
+func commands(args []string) []*cobra.Command {
+	if len(args) > 0 && args[0] == "run" {
+		return []*cobra.Command{newRunCommand()}
+	}
 	return []*cobra.Command{
 		newRunCommand(),
 		newExplainCommand(),
@@ -42,6 +47,7 @@ const (
 // the exit status.
 func Main(args []string) int {
 	root := newRootCommand()
+	root.AddCommand(commands(args)...)
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
 	err := root.Execute()
 	if err == nil {
@@ -76,7 +82,6 @@ no network and leave no process behind, and reports what was refused.`,
 	}
 	root.SetVersionTemplate("confine {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(commands()...)
 	return root
 }
 

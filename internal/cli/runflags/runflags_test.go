@@ -67,3 +67,13 @@ func TestAFileCannotSetWhatTheCommandDoesNotOffer(t *testing.T) {
 		}
 	}
 }
+
+func TestHelpNamesTheCommandsOwnReadScope(t *testing.T) {
+	for scope, want := range map[confine.ReadScope]string{"": "credentials (default);", confine.ReadSystem: "grants (default)"} {
+		set := pflag.NewFlagSet("test", pflag.ContinueOnError)
+		Register(set, Options{Defaults: confine.Command{Policy: confine.Policy{ReadScope: scope}}})
+		if got := set.Lookup("read-scope").Usage; !strings.Contains(got, want) || strings.Count(got, "default") != 1 {
+			t.Errorf("with the scope %q, the help is %q", scope, got)
+		}
+	}
+}

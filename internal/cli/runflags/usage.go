@@ -3,6 +3,7 @@ package runflags
 import (
 	"strings"
 
+	"github.com/confine/confine"
 	"github.com/confine/confine/internal/settings"
 )
 
@@ -15,6 +16,9 @@ func (opts Options) usage(spec settings.Spec) string {
 	}
 	if spec.Key == settings.Root && !opts.Project {
 		text, _, _ = strings.Cut(text, " (default")
+	}
+	if spec.Key == settings.ReadScope && opts.Defaults.Policy.ReadScope == confine.ReadSystem {
+		text = strings.Replace(text, " (default)", "", 1) + " (default)"
 	}
 	return text
 }
