@@ -32,6 +32,11 @@ func (s Site) node() Kit {
 			config += key + "=" + address + "\n"
 		}
 	}
+	files := map[string]string{".npmrc": config}
+	if s.Cache != "" {
+		// Older releases of pnpm also read this from npm's settings, where npm warns of it.
+		files[".config/pnpm/rc"] = "store-dir=" + join(s.Cache, "pnpm") + "\nupdate-notifier=false\n"
+	}
 	return Kit{
 		Values: map[string]string{
 			"install":  s.install(bin, "node"),
@@ -40,7 +45,7 @@ func (s Site) node() Kit {
 			"npmcache": content,
 		},
 		Bin:       []string{bin},
-		HomeFiles: map[string]string{".npmrc": config},
+		HomeFiles: files,
 		Seed:      func(cache *os.Root) { s.linkLockedPackages(cache, content) },
 	}
 }
