@@ -77,6 +77,10 @@ func TestManyRunsLeakNothing(t *testing.T) {
 				})
 			}
 			all.Wait()
+			for _, kind := range []int64{7, 6} { // Two policies leave the same kind of spare sandbox each time.
+				time.Sleep(50 * time.Millisecond)
+				oneOfEachKind(t, kind, confine.Command{Root: root, Backend: backend}, outside)
+			}
 		}
 		runs(2 * workers)
 		before := settled()

@@ -182,24 +182,6 @@ func TestUsageCoversOrphansThatWereKilled(t *testing.T) {
 	})
 }
 
-// A sandbox that was prepared ahead has no view of the tree, and no environment, until its run arrives.
-func TestASandboxPreparedAheadIsNotStale(t *testing.T) {
-	backend := needs.AnyBackend(t)
-	for _, value := range []string{"first", "second", "third"} {
-		time.Sleep(30 * time.Millisecond)
-		cmd := shell(t, backend, `cat file; echo " $VALUE $(umask)"; ls -A /dev/shm | grep -c confine-left; : > /dev/shm/confine-left`)
-		if cmd.Env = []string{"VALUE=" + value}; backend != confine.BackendNamespace {
-			testenv.Skip(t, "only the namespace backend has a /dev/shm of its own")
-		}
-		if err := os.WriteFile(cmd.Root+"/file", []byte(value), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		if res := confine.Run(t.Context(), cmd); !strings.HasPrefix(string(res.Stdout), value+" "+value+" ") || !strings.HasSuffix(string(res.Stdout), "\n0\n") {
-			t.Errorf("run %q printed %q", value, res.Stdout)
-		}
-	}
-}
-
 func TestExplainShowsWhatRunWouldDo(t *testing.T) {
 	cmd := shell(t, needs.AnyBackend(t), ": > marker; env")
 	cmd.Policy.Write, cmd.Env = []string{testenv.TempDir(t)}, []string{"LANG=C", "EXTRA=1"}

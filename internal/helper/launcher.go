@@ -63,9 +63,6 @@ func startedPrivileged() bool {
 	return err != nil || slices.ContainsFunc(vector, func(entry [2]uintptr) bool { return entry[0] == atSecure && entry[1] != 0 })
 }
 
-// inlineHeap is about what one run allocates.
-const inlineHeap = 640 << 10
-
 // inline is the stock of a process that is its own helper.
 var inline *stock
 
@@ -75,7 +72,6 @@ var inline *stock
 func Inline(isolation plan.Isolation) {
 	b := newSandbox(isolation, 0)
 	b.failure = b.fork()
-	sys.Prefault(inlineHeap)
 	sys.IgnoreChildSignals()
 	originalOpenFiles()
 	inline = &stock{spare: b}

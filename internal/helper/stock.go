@@ -27,10 +27,12 @@ type stock struct {
 
 	mu    sync.Mutex
 	spare *sandbox
-	// setting is what the spare is furnished for, and last is that of the last run.
-	setting, last *plan.Plan
-	ended         time.Time
-	expiry        *time.Timer
+	// isolation and setting are the last run's. With repeated, a spare is furnished for that setting.
+	isolation plan.Isolation
+	setting   *plan.Plan
+	repeated  bool
+	ended     time.Time
+	expiry    *time.Timer
 }
 
 // settingOf returns all of a request that furnishing uses, or nil if it cannot come again.
@@ -43,22 +45,21 @@ func settingOf(req *Request) *plan.Plan {
 	return &p
 }
 
-// take returns a sandbox for req, and a function that prepares one for the next run.
-func (st *stock) take(req *Request) (b *sandbox, refill func(), hurried bool) {
+// take returns a sandbox for req, and whether req came hard on the heels of the last run.
+func (st *stock) take(req *Request) (b *sandbox, hurried bool) {
 	p, setting := &req.Plan, settingOf(req)
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	repeated := setting != nil && reflect.DeepEqual(setting, st.last)
-	// A furnished spare is always for the last setting.
-	if b = st.spare; b != nil && b.isolation == p.Isolation && p.FailStep == 0 && (st.setting == nil || repeated) {
+	repeated := setting != nil && reflect.DeepEqual(setting, st.setting)
+	if b = st.spare; b != nil && b.isolation == p.Isolation && p.FailStep == 0 && (repeated || !st.repeated) {
 		st.spare = nil
 	} else {
 		st.discard()
 		b = newSandbox(p.Isolation, p.FailStep)
 		go b.live(nil)
 	}
-	st.last = setting
-	return b, sync.OnceFunc(func() { st.refill(p.Isolation, setting, repeated) }), time.Since(st.ended) < hurry
+	st.isolation, st.setting, st.repeated = p.Isolation, setting, repeated
+	return b, time.Since(st.ended) < hurry
 }
 
 func (st *stock) discard() {
@@ -68,32 +69,31 @@ func (st *stock) discard() {
 	}
 }
 
-func (st *stock) refill(isolation plan.Isolation, setting *plan.Plan, repeated bool) {
+func (st *stock) refill() {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if !st.refills || st.spare != nil {
 		return
 	}
-	b := newSandbox(isolation, 0)
-	if st.spare, st.setting = b, nil; st.expiry != nil {
+	b := newSandbox(st.isolation, 0)
+	if st.spare = b; st.expiry != nil {
 		st.expiry.Stop()
 	}
-	if repeated && setting == st.last {
-		st.setting = setting
-		st.expiry = time.AfterFunc(furnishedLife, func() { st.expire(b) })
+	if !st.repeated {
+		go b.live(nil)
+		return
 	}
+	st.expiry = time.AfterFunc(furnishedLife, func() { st.expire(b) })
 	go b.live(st.setting)
 }
 
 func (st *stock) expire(b *sandbox) {
+	defer st.refill()
 	st.mu.Lock()
-	current := st.spare == b
-	if current {
+	defer st.mu.Unlock()
+	if st.spare == b {
 		st.discard()
-	}
-	st.mu.Unlock()
-	if current {
-		st.refill(b.isolation, nil, false)
+		st.repeated = false
 	}
 }
 
@@ -105,9 +105,9 @@ func (st *stock) serve(conn *wire.Conn) {
 		return // The supervisor has gone, or sees the socket close.
 	}
 	s := &session{Request: req, supervisor: conn, given: parcel, done: make(chan struct{}), pidfd: -1}
-	b, refill, hurried := st.take(req)
+	b, hurried := st.take(req)
 	if b.job <- s; hurried {
-		refill()
+		st.refill()
 	}
 	s.obey()
 	<-s.done
@@ -115,6 +115,6 @@ func (st *stock) serve(conn *wire.Conn) {
 		st.mu.Lock()
 		st.ended = time.Now()
 		st.mu.Unlock()
-		refill()
+		st.refill()
 	}
 }

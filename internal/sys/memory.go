@@ -48,13 +48,6 @@ func withholdMemory(arena unsafe.Pointer) {
 	advise(uintptr(arena)+ArenaSize, high-uintptr(arena)-ArenaSize-4096, unix.MADV_DONTFORK)
 }
 
-// Prefault maps the next stretch of Go's heap in one call, where a short-lived
-// process would otherwise fault on it page by page.
-func Prefault(size uintptr) {
-	next := make([]byte, 40<<10) // Too large for a size class, it is cut from the heap's end.
-	advise(uintptr(unsafe.Pointer(&next[0]))&^4095, size, unix.MADV_POPULATE_WRITE)
-}
-
 // IgnoreChildSignals spares this process a signal, and Go's handler for it, each
 // time that a tracee stops. Waiting for children works as before.
 func IgnoreChildSignals() {
