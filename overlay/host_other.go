@@ -14,5 +14,6 @@ func lock(*os.File) error                     { return errors.ErrUnsupported }
 func unlock(*os.File)                         {}
 func factsOf(fs.FileInfo) facts               { return facts{uid: os.Geteuid()} }
 func isOpaque(*os.Root, string) (bool, error) { return false, errors.ErrUnsupported }
+func keepsAttributes(*os.File) bool           { return false }
 func freeSpace(string) (int64, bool)          { return 0, false }
 func canWriteIn(string) bool                  { return false }

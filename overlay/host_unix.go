@@ -40,6 +40,11 @@ func isOpaque(layer *os.Root, name string) (bool, error) {
 	return err == nil && string(value[:n]) == "y", err
 }
 
+func keepsAttributes(folder *os.File) bool {
+	const name = "user.confine"
+	return unix.Fsetxattr(int(folder.Fd()), name, []byte("y"), 0) == nil && unix.Fremovexattr(int(folder.Fd()), name) == nil
+}
+
 func lock(folder *os.File) error {
 	return unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 }

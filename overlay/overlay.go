@@ -51,7 +51,7 @@ func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
 
 	fresh, how := s.Stage == stageEmpty, s.Method
 	if fresh {
-		if how, err = firstMethod(backend); err != nil {
+		if how, err = s.firstMethod(backend); err != nil {
 			s.abandon()
 			return refusal(backend, confine.ReasonInvalid, err)
 		}
@@ -108,14 +108,22 @@ func checkRequest(cmd confine.Command, given string) (root, dir string, err erro
 	return root, dir, nil
 }
 
-func firstMethod(backend confine.Backend) (method, error) {
+func (s *store) firstMethod(backend confine.Backend) (method, error) {
 	switch choice := os.Getenv("CONFINE_OVERLAY"); {
 	case choice != "" && choice != string(byCopy):
 		return "", fmt.Errorf("CONFINE_OVERLAY is %q: set it to copy, or unset it", choice)
-	case choice == "" && backend == confine.BackendNamespace:
+	case choice == "" && backend == confine.BackendNamespace && s.suitsOverlayfs():
 		return byOverlayfs, nil
 	}
 	return byCopy, nil
+}
+
+// suitsOverlayfs rules out what overlayfs would mount and then fail on. It marks
+// replaced folders with an attribute, and cannot copy up what belongs to a user
+// or group that the run's namespace does not map.
+func (s *store) suitsOverlayfs() bool {
+	info, err := os.Stat(string(s.Root))
+	return err == nil && factsOf(info).uid == os.Geteuid() && factsOf(info).gid == os.Getegid() && keepsAttributes(s.folder)
 }
 
 func (s *store) run(ctx context.Context, cmd confine.Command, backend confine.Backend, how method) confine.Result {

@@ -269,6 +269,19 @@ func TestRulesApplyToTheOverlaysOwnFiles(t *testing.T) {
 	})
 }
 
+func TestRootOfAnotherGroup(t *testing.T) {
+	if os.Geteuid() != 0 {
+		testenv.Skip(t, "only root can give files to any group")
+	}
+	s := newScene(t, way{backend: needs.AnyBackend(t)})
+	s.edit("chgrp -R 12345 .")
+	const script = "echo 1 >>sub/file"
+	want := s.direct(script)
+	s.run(script)
+	s.apply()
+	s.same(s.root, want)
+}
+
 func TestProtectedPathsStayProtected(t *testing.T) {
 	eachWay(t, func(t *testing.T, w way) {
 		s := newScene(t, w)
