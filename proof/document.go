@@ -65,8 +65,16 @@ func (d document) concept() (*concept, error) {
 	if strings.TrimSpace(poc.code) == "" {
 		return nil, errors.New("poc.code must be a string that holds the proof")
 	}
-	if files := fields.Get("files"); files != nil && json.Unmarshal(files, &poc.files) != nil {
+	var files map[string]*string // A null would otherwise read as an empty file.
+	if text := fields.Get("files"); text != nil && json.Unmarshal(text, &files) != nil {
 		return nil, errors.New("poc.files must be an object from paths to strings")
+	}
+	poc.files = make(map[string]string, len(files))
+	for name, content := range files {
+		if content == nil {
+			return nil, fmt.Errorf("poc.files must hold strings, and %.100q is null", name)
+		}
+		poc.files[name] = *content
 	}
 	if err := tree.CheckFiles(poc.files); err != nil {
 		return nil, fmt.Errorf("poc.files is refused: %w", err)

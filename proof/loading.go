@@ -64,7 +64,7 @@ func (b *bench) checkLoading(ctx context.Context, e edit) string {
 		if !alike {
 			why := mishap(check.patched)
 			if why == "" {
-				why = lastLine(string(check.patched.Stderr))
+				why = complaint(string(check.patched.Stderr))
 			}
 			return strings.TrimSuffix(fmt.Sprintf("no marker appears, but %q no longer loads: %s", check.file, why), ": ")
 		}

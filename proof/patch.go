@@ -2,6 +2,7 @@ package proof
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,13 +80,14 @@ func (b *bench) layPatched(ctx context.Context) (edit, error) {
 	if err != nil {
 		return edit{}, setupError(err)
 	}
-	complaint := ""
+	refusal := ""
 	for _, patch := range spellings(b.opts.Patch) {
 		// A failure changes nothing.
 		cmd := b.command(git, git.path, "apply", stripFlag(patch), "--whitespace=nowarn", "--numstat", "-z", "--apply", "-")
 		// The copy's own repository could name filters to run, and one above it would make git skip files.
 		cmd.Env = append(cmd.Env, "GIT_DIR="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
 		cmd.Stdin = bytes.NewReader(patch)
+		cmd.Limits.MaxOutput = int64(len(patch)) + 1<<20 // A list of files cut short would spare the rest their checks.
 		run := confine.Run(ctx, cmd)
 		if reason := mishap(run); reason != "" {
 			return edit{}, errors.New("the patch cannot be applied: " + reason)
@@ -93,9 +95,9 @@ func (b *bench) layPatched(ctx context.Context) (edit, error) {
 		if exitedWith(run, 0) {
 			return b.editOf(string(run.Stdout), existed)
 		}
-		complaint = strings.TrimPrefix(lastLine(string(run.Stderr)), "error: ")
+		refusal = cmp.Or(refusal, strings.TrimPrefix(lastLine(string(run.Stderr)), "error: "))
 	}
-	return edit{}, errors.New("the patch does not apply: " + complaint)
+	return edit{}, errors.New("the patch does not apply: " + refusal)
 }
 
 // stripFlag tells from the first pair of names whether paths are bare, or have
@@ -128,16 +130,18 @@ func stripFlag(patch []byte) string {
 	return prefixed
 }
 
-// spellings returns a patch as it is, and as it was before Windows saved it.
+// spellings returns a patch as it is, and with the other line ending, since git
+// and editors on Windows convert a patch and its target apart.
 func spellings(patch []byte) [][]byte {
 	patch = bytes.TrimPrefix(patch, []byte("\ufeff"))
 	if !bytes.HasSuffix(patch, []byte("\n")) {
 		patch = append(slices.Clip(patch), '\n')
 	}
-	if plain := bytes.ReplaceAll(patch, []byte("\r\n"), []byte("\n")); len(plain) != len(patch) {
-		return [][]byte{patch, plain}
+	other := bytes.ReplaceAll(patch, []byte("\r\n"), []byte("\n"))
+	if len(other) == len(patch) {
+		other = bytes.ReplaceAll(patch, []byte("\n"), []byte("\r\n"))
 	}
-	return [][]byte{patch}
+	return [][]byte{patch, other}
 }
 
 func (b *bench) editOf(numstat string, existed []string) (edit, error) {

@@ -44,7 +44,8 @@ func testPatch(t *testing.T, backend confine.Backend) {
 		mended  = "echo \"$1\"\n"
 	)
 	outside := folder(t, files{"file": "old\n"})
-	target := folder(t, files{"app.sh": flawed, "lib/app.sh": flawed, "app.py": py, "app.js": js, "README": "a\n", ".git/HEAD": "junk"})
+	target := folder(t, files{"app.sh": flawed, "lib/app.sh": flawed, "app.py": py, "app.js": js, "dos.py": strings.ReplaceAll(py, "\n", "\r\n"),
+		"README": "a\n", ".git/HEAD": "junk"})
 	fix := rewrite("app.sh", flawed, mended)
 	for _, row := range []struct {
 		name, lang, code, patch string
@@ -59,6 +60,7 @@ func testPatch(t *testing.T, backend confine.Backend) {
 		{"bare name", "sh", exploit, strings.NewReplacer(" a/app.sh", " app.sh.orig", " b/", " ").Replace(fix), proof.FixClosed, ""},
 		{"from two folders", "sh", exploit, strings.NewReplacer(" a/", " old/", " b/", " new/").Replace(fix), proof.FixClosed, ""},
 		{"mends python", "python", pyProof, rewrite("app.py", py, "def run(x): print(x)\n"), proof.FixClosed, ""},
+		{"mends a file saved on Windows", "python", strings.ReplaceAll(pyProof, "app", "dos"), rewrite("dos.py", py, "def run(x): print(x)\n"), proof.FixClosed, ""},
 		{"mends js", "js", jsQuiet, rewrite("app.js", js, "exports.run = x => JSON.parse(x)\n"), proof.FixClosed, ""},
 		{"misses", "sh", exploit, rewrite("README", "a\n", "b\n"), proof.FixOpen, ""},
 		{"does not apply", "sh", exploit, rewrite("app.sh", "other\n", mended), proof.FixUnknown, "does not apply"},

@@ -57,8 +57,8 @@ type Options struct {
 	// Patch is a unified diff. Proven findings run again on a patched copy.
 	Patch []byte
 	// Command gives each run its Env, Policy, Limits and Backend. Its other
-	// fields are ignored. Three defaults differ from those of [confine.Run]:
-	// [confine.ReadSystem], a time-out of 45 s, and 2 GiB of memory.
+	// fields are ignored. These defaults differ from those of [confine.Run]:
+	// [confine.ReadSystem], a time-out of 45 s, 2 GiB of memory and 1 MiB of output.
 	Command confine.Command
 	// TempDir is where the copies are made. The default is [os.TempDir].
 	TempDir string

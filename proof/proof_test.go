@@ -104,10 +104,15 @@ func TestTiers(t *testing.T) {
 
 			{"no marker", sh("echo PROVEN; echo Permission denied"), proof.TierFailed, "exit code 0", true, nil},
 			{"no marker, and a failure", sh("exit 7"), proof.TierFailed, "exit code 7", true, nil},
+			{"no marker, and a complaint", sh("printf 'x\\nTypeError: why\\n at y\\n' >&2; exit 1"), proof.TierFailed, "it said: TypeError: why", true, nil},
+			{"no marker, and no target", sh(exploit), proof.TierFailed, "no target", true, func(o *proof.Options) { o.Target = "" }},
 			{"marker from the files", finding("sh", "true", files{"PROVEN": ""}), proof.TierFailed, "no marker", true, nil},
 			{"marker is a link", sh(onlyWithTarget + "ln -s app.sh PROVEN"), proof.TierFailed, "no marker", true, nil},
 			{"marker is a FIFO", sh(onlyWithTarget + "mkfifo PROVEN"), proof.TierFailed, "no marker", true, nil},
 			{"marker is a folder", sh(onlyWithTarget + "mkdir PROVEN"), proof.TierFailed, "no marker", true, nil},
+			{"marker leads outside", sh(onlyWithTarget + "ln -s " + outside + "/secret PROVEN"), proof.TierFailed, "no marker", true, nil},
+			{"leaves a deep, closed tree", sh("mkdir -p " + strings.Repeat("d/", 300) + "; chmod 0 d/d d; " + exploit), proof.TierProven, "marker appeared", true, nil},
+			{"leaves a link in its own place", sh(exploit + "; ln -sf " + outside + "/new confine_poc.sh"), proof.TierProven, "marker appeared", true, nil},
 			{"marker is huge", sh(onlyWithTarget + "dd if=/dev/null of=PROVEN bs=1 seek=1000000000"), proof.TierProven, "marker appeared", true, nil},
 
 			{"no sandbox", sh(exploit), static, "no sandbox", false, func(o *proof.Options) { o.Command.Backend = confine.BackendDisabled }},
@@ -119,6 +124,8 @@ func TestTiers(t *testing.T) {
 			{"blocked read", sh("cat " + outside + "/secret && " + exploit), static, "blocked", true, nil},
 			{"granted read", sh("cat " + outside + "/secret && " + exploit), proof.TierProven, "marker appeared", true,
 				func(o *proof.Options) { o.Command.Policy.Read = []string{outside} }},
+			{"over the memory limit", sh("x=$(head -c 200000000 /dev/zero | tr '\\0' x); sleep 5; " + exploit), static, "maxMemory", true,
+				func(o *proof.Options) { o.Command.Limits.MaxMemory = 32 << 20 }},
 			{"killed", sh("kill -9 $$"), static, "SIGKILL", true, nil},
 			{"no proof", raw(`{"proofTier":"taint-proven"}`), static, "no proof", false, nil},
 			{"unknown language", finding("cobol", "x", nil), static, `unknown language "cobol"`, false, nil},
@@ -306,8 +313,9 @@ func TestOtherFieldsAreUntouched(t *testing.T) {
 }
 
 func TestMalformedFindingsNameTheirLine(t *testing.T) {
-	input := "{oops}\n\n[]x\n" + `{"poc":"touch PROVEN"}` + "\n" + `{"poc":{"lang":"sh"}}` + "\n" + `{"poc":{"lang":"sh","code":"x","files":{"a":1}}}`
-	want := []string{"line 1: invalid JSON", "line 3: invalid JSON", "line 4: poc must be", "line 5: poc.code", "line 6: poc.files"}
+	input := "{oops}\n\n[]x\n" + `{"poc":"touch PROVEN"}` + "\n" + `{"poc":{"lang":"sh"}}` + "\n" + `{"poc":{"lang":"sh","code":"x","files":{"a":1}}}` +
+		"\n" + `{"poc":{"lang":"sh","code":"x","files":{"a":null}}}`
+	want := []string{"line 1: invalid JSON", "line 3: invalid JSON", "line 4: poc must be", "line 5: poc.code", "line 6: poc.files", "line 7: poc.files"}
 	for f, err := range proof.Read(strings.NewReader(input)) {
 		got := proof.Prove(t.Context(), f, proof.Options{Command: confine.Command{Backend: confine.BackendDisabled}})
 		if err != nil || len(want) == 0 || !got.Evidence.Malformed {

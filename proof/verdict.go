@@ -25,7 +25,14 @@ func try(ctx context.Context, poc concept, opts Options, backend confine.Backend
 	}
 	if !first.marked {
 		reason := fmt.Sprintf("the proof ran to its end (exit code %d) and no marker appeared", *first.ExitCode)
-		return Result{Tier: TierFailed, Evidence: b.evidence(first, reason+first.caveat())}
+		if b.target == "" && len(poc.files) == 0 {
+			reason += "; it was given no target and no files"
+		}
+		reason += first.caveat()
+		if said := complaint(string(first.Stderr)); said != "" && *first.ExitCode != 0 {
+			reason += "; it said: " + said
+		}
+		return Result{Tier: TierFailed, Evidence: b.evidence(first, reason)}
 	}
 
 	control, err := b.attempt(ctx, false)
@@ -82,7 +89,7 @@ func (t trial) objection(err error) string {
 	case err != nil:
 		return unchecked + setupError(err).Error()
 	case t.marked:
-		return "the marker also appears in a control run without the target, so it shows nothing about it"
+		return "the marker also appears in a control run without the target"
 	case mishap(t.Result) != "":
 		return unchecked + mishap(t.Result)
 	case overLimit >= 0:
@@ -165,6 +172,16 @@ func (b *bench) evidence(t trial, reason string) Evidence {
 		evidence.Stderr = strings.ToValidUTF8(text[max(0, len(text)-kept):], "")
 	}
 	return evidence
+}
+
+// complaint picks the line of error output that is likeliest to name a failure.
+// Node follows its error with a stack and its own version.
+func complaint(stderr string) string {
+	if at := strings.LastIndex(stderr, "Error: "); at >= 0 {
+		rest, _, _ := strings.Cut(stderr[at:], "\n")
+		stderr = stderr[:at] + rest
+	}
+	return lastLine(stderr)
 }
 
 func lastLine(output string) string {

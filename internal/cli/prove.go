@@ -64,8 +64,9 @@ input. The exit status is 0 whatever the tiers, and 1 if a finding is malformed.
 	set.BoolVar(&req.asSARIF, "sarif", false, "print SARIF 2.1.0")
 	req.flags = runflags.Register(set, runflags.Options{Defaults: confine.Command{
 		Policy: confine.Policy{ReadScope: confine.ReadSystem},
-		Limits: confine.Limits{Timeout: 45 * time.Second, MaxMemory: 2 << 30},
+		Limits: confine.Limits{Timeout: 45 * time.Second, MaxMemory: 2 << 30, MaxOutput: 1 << 20},
 	}})
+	set.Lookup("read-scope").Usage = "`SCOPE` is system: system folders and grants (default); or host: all but credentials"
 	cmd.MarkFlagsMutuallyExclusive("json", "sarif")
 	return cmd
 }

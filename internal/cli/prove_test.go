@@ -4,12 +4,11 @@ package cli_test
 
 import (
 	"bytes"
-	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -34,25 +33,33 @@ func invoke(t testing.TB, stdin string, args ...string) (stdout, stderr string, 
 	return out.String(), errs.String(), cmd.ProcessState.ExitCode()
 }
 
-func TestProveTheExamples(t *testing.T) {
+// TestProveWalkThrough runs each "$ confine prove" in the top pages and examples/README.md,
+// and expects the lines below it.
+func TestProveWalkThrough(t *testing.T) {
 	needs.AnyBackend(t)
 	for _, tool := range []string{"python3", "node", "git"} {
 		testenv.Tool(t, tool)
 	}
-	const examples = "../../examples/"
-	out, errs, status := invoke(t, "", "prove", examples+"findings.jsonl", "--target", examples+"notes", "--patch", examples+"fix.diff", "--json")
-	var got []string
-	for line := range strings.Lines(out) {
-		var finding struct{ ID, ProofTier, Fix string }
-		if err := json.Unmarshal([]byte(line), &finding); err != nil {
-			t.Fatal(err)
+	t.Chdir("../..")
+	steps := 0
+	pages, _ := filepath.Glob("*.md") // The pattern is well formed.
+	for _, page := range append(pages, "examples/README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Error(err)
 		}
-		got = append(got, fmt.Sprint(finding))
+		for _, step := range regexp.MustCompile(`(?m)^\$ confine (prove .*)\n((?:[^$\x60\n].*\n)*)`).FindAllStringSubmatch(string(text), -1) {
+			steps++
+			out, errs, status := invoke(t, "", strings.Fields(step[1])...)
+			// What a host cannot observe or enforce is added after the lines shown.
+			got := regexp.MustCompile(`; refusals were not observed.*|confine: not enforceable here.*\n`).ReplaceAllString(out+errs, "")
+			if got != step[2] || status != 0 {
+				t.Errorf("%s: confine %s: exit %d\n%s", page, step[1], status, got)
+			}
+		}
 	}
-	const want = "{shell-injection execution-proven closed} {eval execution-proven closed} {path-traversal execution-proven open} " +
-		"{false-alarm proof-failed } {empty-proof pattern-match }"
-	if strings.Join(got, " ") != want || status != 0 {
-		t.Errorf("exit %d\n%s%s", status, out, errs)
+	if steps < 2 {
+		t.Errorf("the walk-through has %d steps", steps)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -133,6 +134,9 @@ func (b Batch) dispatch(ctx context.Context, reader *Reader, pending chan<- chan
 		if errors.Is(next.err, io.EOF) {
 			slot <- outcome{err: errEnd}
 			return
+		}
+		if named := (*fs.PathError)(nil); errors.As(next.err, &named) {
+			next.err = named.Err // The message names the input already.
 		}
 		if next.err != nil {
 			slot <- outcome{err: fmt.Errorf("read %s: %w", b.Name, next.err)}
