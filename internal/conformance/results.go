@@ -118,8 +118,10 @@ func tryFlood(t *trial) {
 	over := make(chan struct{})
 	go func() {
 		var most int64
-		for ; !isClosed(over); time.Sleep(10 * time.Millisecond) {
+		for !isClosed(over) {
+			start := time.Now()
 			most = max(most, heap())
+			time.Sleep(10*time.Millisecond + 10*time.Since(start)) // A reading stops every goroutine.
 		}
 		peak <- most
 	}()

@@ -16,7 +16,7 @@ import (
 const (
 	shell = "/bin/sh"
 	// patience bounds every wait, generously enough for an emulated machine.
-	patience = 40 * time.Second
+	patience = 90 * time.Second
 )
 
 // A trial is one case in progress, with a root and a folder outside it.
