@@ -20,6 +20,7 @@ import (
 // Three workers share 1,000 jobs. One is killed while it holds a job, and then
 // the server is, while jobs are arriving and results are being stored.
 func TestKillsLoseNoJobAndDoubleNoResult(t *testing.T) {
+	skipIfShort(t)
 	needs.AnyBackend(t)
 	const total, resumeWithin = 1000, 15 * time.Second
 	m := newMachine(t)

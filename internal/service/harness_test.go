@@ -48,6 +48,13 @@ func check(t testing.TB, err error) {
 	}
 }
 
+func skipIfShort(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		testenv.Skip(t, "it is too slow for -short")
+	}
+}
+
 func eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {

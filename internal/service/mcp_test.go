@@ -17,6 +17,7 @@ import (
 )
 
 func TestMCPWithTheTypeScriptClient(t *testing.T) {
+	skipIfShort(t)
 	node, npm, dir := testenv.Tool(t, "node"), testenv.Tool(t, "npm"), t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("testdata/mcp")))
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)

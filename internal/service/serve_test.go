@@ -131,6 +131,7 @@ func (s *server) raw(text string) string {
 }
 
 func TestBodyThatStallsTimesOut(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := newMachine(t).serve("--jobs", "0")
 	answer := s.raw("POST /v1/jobs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + s.token + "\r\nContent-Length: 17\r\n\r\n{")

@@ -111,7 +111,7 @@ func writeLine(path, line string, place func(from, to string) error) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp.Name()) //nolint:errcheck // After a rename it is gone.
+	defer os.Remove(temp.Name()) // After a rename it is gone.
 	_, err = temp.WriteString(line + "\n")
 	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
 		return err

@@ -51,7 +51,7 @@ func (q *Queue) Fetch(ctx context.Context, id ID, read func(io.Reader) error) er
 	if err != nil {
 		return fmt.Errorf("fetch the target: %w", err)
 	}
-	defer object.Close() //nolint:errcheck // It was only read.
+	defer object.Close()
 	if err := read(object); err != nil {
 		return err
 	}
