@@ -20,10 +20,10 @@ type act func(target string) error
 // An answer is the line that the probe prints for each target.
 type answer string
 
-const (
-	done        answer = "done"
-	failedLabel        = "failed: "
-)
+const done answer = "done"
+
+// failedLabel starts every other answer.
+const failedLabel = "failed: "
 
 func init() {
 	if len(os.Args) > 2 && os.Args[1] == probeArg {

@@ -139,7 +139,7 @@ func (t *trial) snapshot(dir string) string {
 		if entry.Type().IsRegular() {
 			value := make([]byte, 16)
 			size, _ := unix.Getxattr(path, attribute, value) // The size is -1 without one.
-			fmt.Fprintln(&text, content(path), size, value, inodeFlags(path))
+			fmt.Fprintln(&text, content(path), size, string(value), inodeFlags(path))
 		}
 		return nil
 	}))
