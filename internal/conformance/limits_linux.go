@@ -25,7 +25,8 @@ func tryMemoryFile(t *trial) {
 
 func fillMemoryFile(mebibytes string) error {
 	fd, err := unix.MemfdCreate("verify", 0)
-	if err == nil {
+	// Older kernels give up at any signal, and the Go runtime sends its own.
+	for again := err == nil; again; again = err == unix.EINTR {
 		err = unix.Fallocate(fd, 0, 0, int64(number(mebibytes))*mebibyte)
 	}
 	time.Sleep(time.Duration(number(mebibytes)) * 40 * time.Millisecond)
