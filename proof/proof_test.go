@@ -39,10 +39,11 @@ func TestMain(m *testing.M) {
 
 type files = map[string]string
 
+const static proof.Tier = "taint-proven"
+
 const (
-	static  proof.Tier = "taint-proven"
-	flawed             = "eval \"echo $1\"\n"
-	exploit            = "sh app.sh '$(touch PROVEN)'"
+	flawed  = "eval \"echo $1\"\n"
+	exploit = "sh app.sh '$(touch PROVEN)'"
 )
 
 func folder(t testing.TB, content files) string {

@@ -66,7 +66,6 @@ input. The exit status is 0 whatever the tiers, and 1 if a finding is malformed.
 		Policy: confine.Policy{ReadScope: confine.ReadSystem},
 		Limits: confine.Limits{Timeout: 45 * time.Second, MaxMemory: 2 << 30, MaxOutput: 1 << 20},
 	}})
-	set.Lookup("read-scope").Usage = "`SCOPE` is system: system folders and grants (default); or host: all but credentials"
 	cmd.MarkFlagsMutuallyExclusive("json", "sarif")
 	return cmd
 }

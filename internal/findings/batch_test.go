@@ -56,7 +56,7 @@ func TestBatchKeepsOrderAndBoundsJobs(t *testing.T) {
 func TestBatchEndsWhileItsInputIsOpen(t *testing.T) {
 	in, feed := io.Pipe()
 	defer feed.Close()
-	go fmt.Fprintln(feed, a) //nolint:errcheck // The pipe closes with the test.
+	go fmt.Fprintln(feed, a) // The pipe closes with the test.
 	ctx, cancel := context.WithCancel(t.Context())
 	var out bytes.Buffer
 	batch := Batch{Input: in, Output: &out, Notes: io.Discard, Format: JSONLines,
