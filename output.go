@@ -2,6 +2,7 @@ package confine
 
 import (
 	"bytes"
+	"strings"
 	"sync"
 
 	"github.com/confine/confine/internal/plan"
@@ -49,23 +50,41 @@ var refusalTexts = []struct {
 // errorText guesses at refusals from the command's stderr, where the kernel cannot be observed.
 type errorText struct {
 	ledger plan.Ledger
-	// tail is the end of the last write, as a phrase may span two.
-	tail []byte
+	mu     sync.Mutex
+	// line is the end of the line so far.
+	line []byte
 }
 
 func (e *errorText) Write(data []byte) (int, error) {
-	const longestPhrase = 32
-	text := append(e.tail, data...)
-	for i, c := range text {
-		if 'A' <= c && c <= 'Z' {
-			text[i] = c - 'A' + 'a'
+	const longest = 1024
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for piece := range bytes.Lines(data) {
+		e.line = append(e.line[max(0, len(e.line)-longest):], piece...)
+		if bytes.HasSuffix(piece, []byte("\n")) {
+			e.endLine()
 		}
+	}
+	return len(data), nil
+}
+
+func (e *errorText) endLine() {
+	line := string(bytes.ToLower(e.line))
+	e.line = e.line[:0]
+	if strings.Contains(line, "/proc/") && strings.Contains(line, "/mem ") {
+		return // A debugger says so, and then uses ptrace.
 	}
 	for _, r := range refusalTexts {
-		if count := bytes.Count(text, []byte(r.text)) - bytes.Count(text[:len(e.tail)], []byte(r.text)); count > 0 {
-			e.ledger.Add(plan.Denial{Op: r.op, Target: plan.Unknown, Count: count})
+		if strings.Contains(line, r.text) {
+			e.ledger.Add(plan.Denial{Op: r.op, Target: plan.Unknown})
 		}
 	}
-	e.tail = append(text[:0], text[max(0, len(text)-longestPhrase):]...)
-	return len(data), nil
+}
+
+// denials is called once the stream has ended, or has been abandoned.
+func (e *errorText) denials() []plan.Denial {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.endLine()
+	return e.ledger.List()
 }

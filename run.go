@@ -197,7 +197,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 	report := supervise.Run(ctx, job)
 	r.supervising = report.Started
 
-	report.Denials = append(report.Denials, guesses.ledger.List()...)
+	report.Denials = append(report.Denials, guesses.denials()...)
 	result := verdict(name, p, report)
 	result.Warnings = r.req.Warnings
 	if report.Started {

@@ -33,7 +33,9 @@ func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	// Reads are limited under every scope, to keep the host's devices closed.
 	p.Landlock.LimitReads = true
 	for _, device := range standardDevices {
-		grantIfThere(p, Path{device, plan.Device}, plan.Read|plan.Use)
+		if !restricted(device, req.Hidden) {
+			grantIfThere(p, Path{device, plan.Device}, plan.Read|plan.Use)
+		}
 	}
 	if req.Terminal != "" {
 		grant(p, Path{req.Terminal, plan.Device}, plan.Read|plan.Use)

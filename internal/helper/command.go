@@ -21,6 +21,8 @@ func restrict(s *script.Script, p *plan.Plan, terminal script.Cell, tmpfs []scri
 	dropCapabilities(s, p.Isolation.Namespaced())
 	forbidNewPrivileges(s) // Landlock and seccomp require it once capabilities are gone.
 	restrictPaths(s, p.Landlock)
+	s.Doing("switch core files off", "")
+	lowerLimit(s, unix.RLIMIT_CORE, 1) // One byte tells the kernel not to run the host's dump program either.
 	s.Doing("enter", p.Dir)
 	s.Call(unix.SYS_CHDIR, s.Text(p.Dir))
 	s.Doing("close the other descriptors", "")
@@ -118,24 +120,25 @@ func forbidNewPrivileges(s *script.Script) {
 	s.Call(unix.SYS_PRCTL, num(unix.PR_SET_NO_NEW_PRIVS), num(1))
 }
 
+// lowerLimit sets the soft and the hard limit, unless to is zero.
+func lowerLimit(s *script.Script, resource int, to int64) {
+	if to == 0 {
+		return
+	}
+	limit := unix.Rlimit{Max: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(resource, &limit) // Unknown, the ceiling makes the call itself fail.
+	value := min(uint64(to), limit.Max)
+	s.Call(unix.SYS_PRLIMIT64, num(0), num(resource), s.Words(value, value))
+}
+
 func setLimits(s *script.Script, p *plan.Plan) {
 	s.Doing("set resource limits", "")
-	set := func(resource int, limit unix.Rlimit) {
-		s.Call(unix.SYS_PRLIMIT64, num(0), num(resource), s.Words(limit.Cur, limit.Max))
-	}
-	lower := func(resource int, to int64) {
-		limit := unix.Rlimit{Max: unix.RLIM_INFINITY}
-		_ = unix.Getrlimit(resource, &limit) // Unknown, the ceiling makes the call itself fail.
-		if value := min(uint64(to), limit.Max); to != 0 {
-			set(resource, unix.Rlimit{Cur: value, Max: value})
-		}
-	}
-	set(unix.RLIMIT_NOFILE, originalOpenFiles())
+	lower := func(resource int, to int64) { lowerLimit(s, resource, to) }
+	original := originalOpenFiles()
+	s.Call(unix.SYS_PRLIMIT64, num(0), num(unix.RLIMIT_NOFILE), s.Words(original.Cur, original.Max))
 	lower(unix.RLIMIT_NOFILE, p.Limits.OpenFiles)
 	lower(unix.RLIMIT_FSIZE, p.Limits.FileSize)
 	lower(unix.RLIMIT_AS, p.Limits.AddressSpace)
-	// One byte is the kernel's sign not to hand a core to the host's dump program either.
-	lower(unix.RLIMIT_CORE, 1)
 	if p.Limits.ProcsByRlimit {
 		ours := int64(1) // the reaper
 		if p.Network.Granted() {

@@ -3,6 +3,7 @@
 package helper
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"syscall"
@@ -37,6 +38,8 @@ type session struct {
 	launchCode      script.Code
 	pid, pidfd      int
 	started, killed bool
+	// forced says that the reaper had to be killed.
+	forced bool
 }
 
 // obey carries out the supervisor's orders until its socket closes.
@@ -69,6 +72,11 @@ func (s *session) start() {
 func (s *session) signal(signal syscall.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if signal == unix.SIGKILL && s.pidfd >= 0 && s.box.tracer != nil {
+		s.box.tracer.Abort()
+	} else if signal == unix.SIGKILL && s.started && !s.killed {
+		time.AfterFunc(reaperPatience, s.killReaper)
+	}
 	if signal == unix.SIGKILL {
 		s.killed, s.launchCode = true, nil
 	}
@@ -84,6 +92,20 @@ func (s *session) signal(signal syscall.Signal) {
 		_ = unix.Kill(-group, signal) // These fail only for the dead.
 	} else {
 		_ = unix.PidfdSendSignal(s.pidfd, signal, nil, 0)
+	}
+}
+
+// reaperPatience is how long an untraced run's reaper has to sweep after a kill.
+// It never learns of a death that a debugger inside the run holds back.
+const reaperPatience = 250 * time.Millisecond
+
+// killReaper ends pid 1, and so every process of the run.
+func (s *session) killReaper() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pidfd >= 0 {
+		s.forced = true
+		_ = unix.Kill(s.box.reaper, unix.SIGKILL) // It is reaped only after the session.
 	}
 }
 
@@ -129,7 +151,9 @@ func (s *session) setUp(b *sandbox) (script.Code, *plan.Failure) {
 	case killed:
 		return nil, plan.Fail(plan.Canceled, "the run was ended during set-up")
 	case p.Limits.Memory != 0:
-		s.watch.Cgroup = meter.Enclose(b.pid, p.Limits.Memory)
+		var elsewhere sync.WaitGroup // This thread has shed the capability to read root's mark of delegation.
+		elsewhere.Go(func() { s.watch.Cgroup = meter.Enclose(b.pid, p.Limits.Memory) })
+		elsewhere.Wait()
 	}
 	if failure := b.send(func(code *script.Script) { prove(code, s.Request, len(streams)) }, streams...); failure != nil {
 		return nil, failure
@@ -165,7 +189,6 @@ func (s *session) tend(b *sandbox, launchCode script.Code) {
 func (s *session) follow(b *sandbox, launchCode script.Code) {
 	out, stillborn := &s.outcome, false
 	defer func() {
-		s.signal(unix.SIGKILL)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		out.Started = s.started && !stillborn
@@ -173,9 +196,7 @@ func (s *session) follow(b *sandbox, launchCode script.Code) {
 	for {
 		var report sys.Report
 		if _, err := b.puppets.Read(sys.View(&report)); err != nil {
-			if out.Failure == nil {
-				out.Failure = plan.Fail(plan.Internal, "the reaper ended before the run did: %v", err)
-			}
+			s.lostReaper(err)
 			return
 		}
 		switch v := report.Values; report.Kind {
@@ -194,6 +215,24 @@ func (s *session) follow(b *sandbox, launchCode script.Code) {
 			out.PeakMemory, out.MemoryMethod = int64(v[4])<<10, plan.ByRusage
 			return
 		}
+	}
+}
+
+// lostReaper ends a run whose reaper did not report a sweep, and waits until it is dead.
+func (s *session) lostReaper(err error) {
+	s.mu.Lock()
+	forced := s.forced
+	s.mu.Unlock()
+	if out := &s.outcome; forced && !out.Exited {
+		out.Signal, out.MemoryMethod = int(unix.SIGKILL), plan.ByRusage
+	} else if !forced && out.Failure == nil {
+		out.Failure = plan.Fail(plan.Internal, "the reaper ended before the run did: %v", err)
+	}
+	s.signal(unix.SIGKILL)
+	s.killReaper()
+	var info unix.Siginfo
+	for errors.Is(unix.Waitid(unix.P_PID, s.box.reaper, &info, unix.WEXITED|unix.WNOWAIT|unix.WALL, nil), unix.EINTR) {
+		continue
 	}
 }
 

@@ -18,7 +18,10 @@ import (
 // and shared anonymous pages, swap, and the contents of memory files and of its
 // own tmpfs. A page that processes share counts once. That takes a walk of their
 // page tables, so if a cheap upper bound is at most floor, it returns the bound.
-func measure(pids, tmpfs []int, floor int64) int64 {
+//
+// Shared memory that its writers have left is in no page table. It is taken to be
+// the size of its mappings, or hostGrowth, the rise in the host's shared memory, if that is less.
+func measure(pids, tmpfs []int, hostGrowth, floor int64) int64 {
 	var stored int64
 	for _, fd := range tmpfs {
 		var fs unix.Statfs_t
@@ -38,13 +41,28 @@ func measure(pids, tmpfs []int, floor int64) int64 {
 	for _, size := range memfds {
 		stored += size
 	}
-	if stored+bound <= floor {
+	unexplained := max(hostGrowth-stored, 0)
+	if stored+bound+unexplained <= floor {
 		return stored + bound
 	}
+	shared := sharedMemory{counted: memfds, sizes: map[uint64]int64{}}
 	for _, p := range processes {
-		stored += p.share(memfds)
+		stored += p.share(&shared, unexplained > 1<<20)
 	}
-	return stored
+	var mapped int64
+	for _, size := range shared.sizes {
+		mapped += size
+	}
+	return stored + max(shared.resident, min(mapped, unexplained))
+}
+
+// hostShared is all the shared memory of the machine.
+func hostShared() int64 { return kibibytes(read("/proc/meminfo"), "Shmem") }
+
+// sharedMemory adds up a tree's shared anonymous mappings, less the files in counted.
+type sharedMemory struct {
+	counted, sizes map[uint64]int64
+	resident       int64
 }
 
 type process struct {
@@ -64,9 +82,8 @@ func inspect(pid int) (process, bool) {
 				break
 			}
 		}
-	}
-	// Between vfork and exec, a child's memory is its parent's.
-	if sys.ShareMemory(pid, int(field(status, "PPid"))) {
+	} else if sys.ShareMemory(pid, int(field(status, "PPid"))) && bytes.Contains(read(dir+"/status"), []byte("\nRssAnon:")) {
+		// Between vfork and exec, a child's memory is its parent's. Two that have none compare equal too.
 		return process{dir: dir}, true
 	}
 	return process{dir, kibibytes(status, "RssAnon", "RssShmem", "VmSwap", "VmPTE", "HugetlbPages")}, status != nil
@@ -82,8 +99,8 @@ func (p process) findMemfds(sizes map[uint64]int64) {
 	}
 }
 
-// share is the process's part of the pages that it maps, less those counted elsewhere.
-func (p process) share(memfds map[uint64]int64) int64 {
+// share is the process's part of the private pages that it maps. It adds the rest to shared.
+func (p process) share(shared *sharedMemory, evenIfUntouched bool) int64 {
 	if p.bound == 0 {
 		return 0
 	}
@@ -92,30 +109,34 @@ func (p process) share(memfds map[uint64]int64) int64 {
 		return p.bound // It has made itself unreadable.
 	}
 	total := kibibytes(rollup, "Pss_Anon", "SwapPss", "Private_Hugetlb") + kibibytes(read(p.dir+"/status"), "VmPTE")
-	if field(rollup, "Pss_Shmem") > 0 {
-		total += p.sharedAnonymous(memfds)
+	if evenIfUntouched || field(rollup, "Pss_Shmem") > 0 {
+		shared.add(p)
 	}
 	return total
 }
 
-func (p process) sharedAnonymous(memfds map[uint64]int64) (total int64) {
+func (s *sharedMemory) add(p process) {
 	const inode, name = 4, 5
 	file, err := os.Open(p.dir + "/smaps")
 	if err != nil {
-		return 0
+		return
 	}
 	defer file.Close()
+	var id uint64
 	counts := false
 	for lines := bufio.NewScanner(file); lines.Scan(); {
 		switch words := bytes.Fields(lines.Bytes()); {
 		case len(words) > inode && !bytes.HasSuffix(words[0], []byte(":")):
-			_, counted := memfds[uint64(number(words[inode]))]
+			id = uint64(number(words[inode]))
+			_, counted := s.counted[id]
 			counts = len(words) > name && !counted && isSharedAnonymous(string(words[name]))
-		case counts && len(words) > 1 && string(words[0]) == "Pss:":
-			total += number(words[1]) << 10
+		case !counts || len(words) < 2:
+		case string(words[0]) == "Size:":
+			s.sizes[id] = max(s.sizes[id], number(words[1])<<10)
+		case string(words[0]) == "Pss:":
+			s.resident += number(words[1]) << 10
 		}
 	}
-	return total
 }
 
 func isSharedAnonymous(name string) bool {

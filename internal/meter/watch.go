@@ -34,8 +34,10 @@ type Watch struct {
 	// Exceeded is called at most once, and must end the run.
 	Exceeded func(plan.Feature)
 
-	peak       int64
-	stop, done chan struct{}
+	peak int64
+	// sharedBefore is the least shared memory that the host has had during the run.
+	sharedBefore int64
+	stop, done   chan struct{}
 }
 
 func (w *Watch) samplesMemory() bool { return w.Limits.Memory != 0 && w.Cgroup == nil }
@@ -44,6 +46,7 @@ func (w *Watch) samplesMemory() bool { return w.Limits.Memory != 0 && w.Cgroup =
 func (w *Watch) Start() {
 	if w.Limits.CPU != 0 || w.samplesMemory() {
 		w.stop, w.done = make(chan struct{}), make(chan struct{})
+		w.sharedBefore = hostShared()
 		go w.run()
 	}
 }
@@ -87,11 +90,13 @@ func (w *Watch) sample() (limit plan.Feature, exceeded bool) {
 	if !w.samplesMemory() {
 		return "", false
 	}
-	used := measure(live, w.Tmpfs, w.peak)
+	shared := hostShared()
+	w.sharedBefore = min(w.sharedBefore, shared)
+	used := measure(live, w.Tmpfs, shared-w.sharedBefore, w.peak)
 	if used > w.Limits.Memory {
 		// Shares shift while processes fork and exit, so one reading can count a page twice.
 		live, _ = w.Tree()
-		used = min(used, measure(live, w.Tmpfs, 0))
+		used = min(used, measure(live, w.Tmpfs, shared-w.sharedBefore, 0))
 	}
 	w.peak = max(w.peak, used)
 	return plan.MaxMemory, used > w.Limits.Memory

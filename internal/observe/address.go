@@ -92,7 +92,7 @@ func (t *Tracer) judgeAddress(th *thread, errno syscall.Errno) syscall.Errno {
 		return unix.EACCES
 	case a.inet.IsValid() && ownNetwork && !binding && !a.inet.Addr().IsLoopback() && !a.inet.Addr().IsUnspecified():
 		// The gateway drops those that it carried.
-		t.deny(plan.OpConnect, a.inet.String(), plan.Flag("--allow-host", a.inet.String()))
+		t.ledger.AddAttempt(plan.Denial{Op: plan.OpConnect, Target: a.inet.String(), Hint: plan.Flag("--allow-host", a.inet.String())})
 	case ownNetwork && errno == unix.ENETUNREACH, errors.Is(err, unix.EPERM) && (errno == unix.EACCES || errno == unix.EPERM):
 		t.deny(plan.OpConnect, plan.Unknown, "")
 	case binding && a.path+a.abstract != "" && t.plan.Guards.Sockets == plan.SocketsClosed && !t.plan.Guards.Offline:
@@ -129,7 +129,12 @@ func (t *Tracer) judgeUnixPath(th *thread, a address, errno syscall.Errno) sysca
 	if errno != unix.EACCES && !substitute {
 		return errno
 	}
-	return t.refuseSocket(t.walk(th, "/cwd", a.path, true).path)
+	name := t.walk(th, "/cwd", a.path, true).path
+	if substitute && th.call.Nr != unix.SYS_CONNECT && exists(name) {
+		t.deny(plan.OpConnect, name, "") // No grant brings datagrams back.
+		return unix.EACCES
+	}
+	return t.refuseSocket(name)
 }
 
 // refuseSocket reports a unix socket if a connection would have worked outside,

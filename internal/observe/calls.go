@@ -101,10 +101,13 @@ func (t *Tracer) decide(th *thread) decision {
 		return t.brokerConnect(th)
 	case seccomp.Unpack:
 		return t.unpackOpen(th)
+	case seccomp.AskForAccess:
+		th.call.Args[rule.Path.Flags] &^= unix.O_WRONLY // What is left is O_RDWR.
+		return t.decide(th)
 	case seccomp.Substitute:
 		t.substituteSocket(th)
 		return t.decide(th)
-	case seccomp.Pretend:
+	case seccomp.Pretend, seccomp.Ignore:
 		return answer(nil)
 	case seccomp.RefuseSetuid:
 		t.deny(plan.OpMetadata, t.readFileOp(th).at.target(), "")

@@ -27,6 +27,8 @@ type connections struct {
 	// pending holds the blocking connections in progress, by the tracer's copy of the socket.
 	pending map[int]*thread
 	made    chan connection
+
+	lookedForSignals time.Time
 }
 
 type connection struct {
@@ -133,6 +135,9 @@ func (t *Tracer) connect(th *thread, address []byte, file *handle) decision {
 	if t.pending == nil {
 		t.pending, t.made = map[int]*thread{}, make(chan connection, maxConnecting)
 	}
+	if len(t.pending) == 0 {
+		t.lookedForSignals = time.Now()
+	}
 	t.pending[socket] = th
 	go func() { t.made <- connection{socket, attempt(socket, nil)} }()
 	return decision{then: hold}
@@ -162,8 +167,8 @@ func (t *Tracer) awaitConnection(patience time.Duration) {
 		th := t.pending[c.socket]
 		delete(t.pending, c.socket)
 		unix.Close(c.socket)
-		if t.threads[th.id] != th {
-			return // It was killed meanwhile.
+		if th == nil || t.threads[th.id] != th {
+			return // It was interrupted or killed meanwhile.
 		}
 		d := answer(c.err)
 		if a, _ := readAddress(th); a.path == "" {
@@ -173,6 +178,34 @@ func (t *Tracer) awaitConnection(patience time.Duration) {
 			t.end()
 		}
 	case <-time.After(patience):
+		t.interruptConnections()
+	}
+}
+
+// interruptConnections lets held threads take their signals. As after any
+// interrupted connect, the connection goes on being made.
+func (t *Tracer) interruptConnections() {
+	const every = 20 * time.Millisecond
+	const ignoredByDefault = 1<<(unix.SIGCHLD-1) | 1<<(unix.SIGURG-1) | 1<<(unix.SIGWINCH-1) | 1<<(unix.SIGCONT-1)
+	if time.Since(t.lookedForSignals) < every {
+		return
+	}
+	t.lookedForSignals = time.Now()
+	for socket, th := range t.pending {
+		if th == nil || t.threads[th.id] != th {
+			continue
+		}
+		set := func(key string) uint64 {
+			bits, _ := strconv.ParseUint(statusOf(int(th.id), key), 16, 64) // A thread that is gone has none.
+			return bits
+		}
+		if waiting := (set("SigPnd") | set("ShdPnd")) &^ ignoredByDefault; waiting == 0 || waiting&^set("SigBlk")&^set("SigIgn") == 0 {
+			continue
+		}
+		t.pending[socket] = nil
+		if err := t.carryOut(th, fail(unix.EINTR)); err != nil && !errors.Is(err, unix.ESRCH) {
+			t.end()
+		}
 	}
 }
 

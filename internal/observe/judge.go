@@ -4,8 +4,7 @@ package observe
 
 import (
 	"bytes"
-	"io"
-	"os"
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -25,7 +24,7 @@ func (t *Tracer) judgePath(th *thread, errno syscall.Errno) {
 	case unix.ENOENT:
 		t.judgeMissingDevice(th)
 	case unix.EMFILE:
-		if t.plan.Limits.OpenFiles != 0 {
+		if th.boundBy(unix.RLIMIT_NOFILE, t.plan.Limits.OpenFiles) {
 			t.limitHit(plan.MaxOpenFiles)
 		}
 	default:
@@ -44,7 +43,9 @@ func (op *fileOp) kind() plan.Op {
 }
 
 func (t *Tracer) judgeFileOp(th *thread, op *fileOp, errno syscall.Errno) {
-	if op.at.path == "" || op.To.Path != seccomp.None && op.to.path == "" {
+	// To refuse a file, the kernel found its folder. If the walk did not, it went astray.
+	astray := errors.Is(op.at.err, unix.ENOENT) && (errno == unix.EROFS || errno == unix.EACCES) && !plan.Within(op.at.path, "/proc")
+	if astray || op.at.path == "" || op.To.Path != seccomp.None && op.to.path == "" {
 		t.deny(op.kind(), plan.Unknown, "")
 		return
 	}
@@ -62,7 +63,13 @@ func (t *Tracer) judgeFileOp(th *thread, op *fileOp, errno syscall.Errno) {
 		// Another thread has changed the name since the kernel read it.
 		t.deny(op.kind(), plan.Unknown, "")
 	}
-	if len(refused) > 0 && t.worksOutside(th, op) {
+	switch {
+	case len(refused) == 0 || !t.worksOutside(th, op):
+	case op.Effect == seccomp.Links && !refused[0].entry:
+		// No grant lets a link cross mounts. Git tries it on read-only objects, and then copies them.
+		source, _ := lstat(op.at.path)
+		t.ledger.Add(plan.Denial{Op: plan.OpWrite, Target: op.at.path, Tolerated: source.Mode&0o222 == 0 && plan.Match("objects", op.at.path)})
+	default:
 		t.deny(op.kind(), refused[0].target, t.writeHint(refused[0]))
 	}
 }
@@ -173,14 +180,14 @@ func (t *Tracer) mayRead(name string) bool {
 
 // interpreterOf returns the program on a script's first line, with links resolved.
 func interpreterOf(script string) string {
-	file, err := os.OpenFile(script, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+	fd, err := unix.Open(script, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
 	}
-	defer file.Close()
+	defer unix.Close(fd)
 	head := make([]byte, 256)
-	n, _ := io.ReadFull(file, head) // A short file is read whole.
-	line, isScript := bytes.CutPrefix(head[:n], []byte("#!"))
+	n, _ := unix.Pread(fd, head, 0) // It fails on a FIFO that was swapped in.
+	line, isScript := bytes.CutPrefix(head[:max(n, 0)], []byte("#!"))
 	if words := bytes.Fields(line); isScript && len(words) > 0 {
 		return realPath(string(words[0]))
 	}

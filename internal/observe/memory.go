@@ -54,6 +54,12 @@ func statusOf(pid int, key string) string {
 	return word
 }
 
+// boundBy reports whether the run's limit is in force, and not a lower one of the program's own.
+func (th *thread) boundBy(resource int, limit int64) bool {
+	var own unix.Rlimit
+	return limit != 0 && (unix.Prlimit(int(th.id), resource, nil, &own) != nil || own.Cur >= uint64(limit)-1) // Go keeps one file in hand.
+}
+
 // overAddressSpace tells the limit from the other reasons for which a mapping fails.
 func (t *Tracer) overAddressSpace(th *thread) bool {
 	size := th.call.Args[1]

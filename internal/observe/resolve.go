@@ -125,19 +125,22 @@ func (t *Tracer) walk(th *thread, base, name string, follow bool) location {
 		parent := loc.path
 		name, loc.path, loc.folder = rest, path.Join(parent, element), slash
 		if parent == "/proc" && element == "thread-self" {
-			loc.path = "/proc/self"
+			loc.path = "/proc/self/task/self"
 		}
-		if element == "" || element == "." || element == ".." || loc.path == "/proc/self" || last && !follow && !slash {
+		entry, own := ownEntry(loc.path)
+		if element == "" || element == "." || element == ".." || own && entry == "" || last && !follow && !slash {
 			continue
 		}
 		link, err := os.Readlink(t.reach(th, loc.path))
 		switch {
+		case errors.Is(err, unix.ENAMETOOLONG):
+			return location{err: unix.ENAMETOOLONG} // It may be a link, and lead anywhere.
 		case err != nil:
 			if !last && loc.err == nil && !errors.Is(err, unix.EINVAL) {
 				loc.err = err
 			}
 			continue
-		case last && parent == "/proc/self/fd":
+		case last && own && path.Dir(entry) == "/fd":
 			return describe(t.reach(th, loc.path))
 		case links == maxLinks:
 			return location{path: loc.path, err: unix.ELOOP}
@@ -153,11 +156,23 @@ func (t *Tracer) walk(th *thread, base, name string, follow bool) location {
 	return loc
 }
 
+// ownEntry returns what follows /proc/self in name. It takes any thread there for the one that asks.
+func ownEntry(name string) (entry string, own bool) {
+	if !plan.Within(name, "/proc/self") {
+		return "", false
+	}
+	entry = strings.TrimPrefix(name, "/proc/self")
+	if thread, ok := strings.CutPrefix(entry, "/task/"); ok {
+		return strings.TrimLeftFunc(thread, func(r rune) bool { return r != '/' }), true
+	}
+	return entry, true
+}
+
 // reach returns the name by which the tracer gets to a path of the thread's.
 func (t *Tracer) reach(th *thread, name string) string {
-	switch {
-	case plan.Within(name, "/proc/self"):
-		return th.proc(strings.TrimPrefix(name, "/proc/self"))
+	switch entry, own := ownEntry(name); {
+	case own:
+		return th.proc(entry)
 	case t.plan.Isolation.Namespaced():
 		return th.proc("/root") + name
 	default:

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -45,6 +46,9 @@ type Tracer struct {
 	// forgedSizeSignals counts the SIGXFSZ that the run sent itself.
 	forgedSizeSignals int
 	connections
+	queue
+
+	aborted atomic.Bool
 
 	mu        sync.Mutex
 	processes map[int]bool
@@ -92,6 +96,9 @@ func (t *Tracer) Run() error {
 			t.end()
 			return fmt.Errorf("wait for the command: %w", err)
 		}
+		if t.aborted.Load() && !t.ending {
+			t.end()
+		}
 		if event.Dead {
 			t.bury(event)
 		} else if err := t.stopped(event); err != nil && !errors.Is(err, unix.ESRCH) {
@@ -100,19 +107,6 @@ func (t *Tracer) Run() error {
 			t.end()
 		}
 	}
-}
-
-func (t *Tracer) next() (sys.Event, error) {
-	// A connection cannot interrupt a wait for the kernel, so the two take turns.
-	for len(t.pending) > 0 {
-		if len(t.made) == 0 {
-			if event, err := sys.Peek(false); err != nil || event.Tracee != 0 {
-				return event, err
-			}
-		}
-		t.awaitConnection(200 * time.Microsecond)
-	}
-	return sys.Peek(true)
 }
 
 func (t *Tracer) stopped(event sys.Event) error {
@@ -160,7 +154,7 @@ func (t *Tracer) stopped(event sys.Event) error {
 // noteSignal reports the file-size limit, whose signal a tracer sees even if the program ignores it.
 func (t *Tracer) noteSignal(th *thread, signal syscall.Signal) {
 	const fromKernelOrKill = 0
-	if signal != unix.SIGXFSZ || t.plan.Limits.FileSize == 0 {
+	if signal != unix.SIGXFSZ || !th.boundBy(unix.RLIMIT_FSIZE, t.plan.Limits.FileSize) {
 		return
 	}
 	if code, err := th.id.SignalCode(); err != nil || code != fromKernelOrKill {
@@ -220,6 +214,16 @@ func (t *Tracer) end() {
 		if id.Traced() {
 			_ = unix.Kill(int(id), unix.SIGKILL) // It fails only for the dead.
 		}
+	}
+}
+
+// Abort kills the whole tree, without waiting for the tracer's turn. Any goroutine may call it.
+func (t *Tracer) Abort() {
+	t.aborted.Store(true)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for pid := range t.processes {
+		_ = unix.Kill(pid, unix.SIGKILL) // Until bury has dropped it, the number is still its own.
 	}
 }
 

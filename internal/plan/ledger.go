@@ -12,6 +12,7 @@ import (
 const (
 	maxReal      = 256
 	maxTolerated = 64
+	maxAttempts  = 1 << 15
 	maxTarget    = 4096
 )
 
@@ -32,6 +33,7 @@ type Ledger struct {
 	entries         []Denial
 	index           map[ledgerKey]int
 	real, tolerated int
+	attempts        int
 }
 
 type ledgerKey struct {
@@ -41,7 +43,13 @@ type ledgerKey struct {
 }
 
 // Add records d, once if its Count is zero.
-func (l *Ledger) Add(d Denial) {
+func (l *Ledger) Add(d Denial) { l.add(d, &l.real, maxReal) }
+
+// AddAttempt records a connection that the gateway may yet find to be granted.
+// Those have room of their own, and must pass through another ledger afterwards.
+func (l *Ledger) AddAttempt(d Denial) { l.add(d, &l.attempts, maxAttempts) }
+
+func (l *Ledger) add(d Denial, used *int, room int) {
 	d.Count = max(d.Count, 1)
 	d.Tolerated = d.Tolerated || tolerates(l.Tolerate, d)
 	if len(d.Target) > maxTarget {
@@ -49,7 +57,6 @@ func (l *Ledger) Add(d Denial) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	used, room := &l.real, maxReal
 	if d.Tolerated {
 		used, room = &l.tolerated, maxTolerated
 	}

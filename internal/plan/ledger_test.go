@@ -86,3 +86,14 @@ func TestTheManualListsEveryHarmlessAttempt(t *testing.T) {
 		}
 	}
 }
+
+func TestGrantedConnectionsLeaveRoomForDenials(t *testing.T) {
+	var l Ledger
+	for port := range 4 * maxReal {
+		l.AddAttempt(Denial{Op: OpConnect, Target: "192.0.2.1:" + strconv.Itoa(port+1)})
+	}
+	l.Add(Denial{Op: OpWrite, Target: "/real"})
+	if list := l.List(); len(list) != 4*maxReal+1 || list[len(list)-1].Target != "/real" {
+		t.Errorf("the list has %d entries", len(list))
+	}
+}

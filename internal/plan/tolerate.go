@@ -33,6 +33,7 @@ var HarmlessAttempts = []Harmless{
 	{OpSyscall, "openat2", "programs probe for it, then use openat"},
 	{OpSyscall, "pidfd_send_signal", "runtimes probe for it, then use kill"},
 	{OpSyscall, "socket(AF_NETLINK)", "programs probe for auditing and device events"},
+	{OpSyscall, "fcntl(F_SET_RW_HINT)", "databases tell the disk how long data will live"},
 	{OpSyscall, "ioctl", "programs probe what kind of file they hold"},
 }
 

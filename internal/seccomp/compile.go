@@ -87,6 +87,9 @@ func (t *Table) decide(rules []*Rule) code {
 // test returns code that falls through if c holds, and otherwise skips ahead.
 func (c Cond) test(skip int) code {
 	out := code{load(uint32(offsetArgs + 8*c.Arg))}
+	if c.High {
+		out[0].K += 4
+	}
 	if c.Mask != ^uint32(0) {
 		out = append(out, unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: c.Mask})
 	}

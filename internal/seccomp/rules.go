@@ -116,6 +116,11 @@ func (b *builder) processes() {
 	b.refuse(unix.SYS_UNSHARE, "unshare", unix.EPERM, capabilities, anyOf(0, newNamespaces|unix.CLONE_NEWTIME))
 	b.refuse(unix.SYS_SETNS, "setns", unix.EPERM, "it enters another namespace")
 	b.refuse(unix.SYS_CLONE3, "clone3", unix.ENOSYS, "its flags are in memory, which a filter cannot read")
+	// Any other limit on core files would have the host run its dump program.
+	b.add(Rule{Nr: unix.SYS_SETRLIMIT, Do: Ignore}, is(0, unix.RLIMIT_CORE))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore}, is(1, unix.RLIMIT_CORE), isNot(2, 0))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore}, is(1, unix.RLIMIT_CORE), high(isNot(2, 0)))
+	b.refuse(unix.SYS_PRLIMIT64, "prlimit", unix.EPERM, "a limit could kill the reaper", is(0, 1))
 	if !b.Trace {
 		return
 	}
@@ -151,13 +156,16 @@ func (b *builder) files() {
 				rule(RefuseSetuid, unix.EPERM, setuid)
 			}
 		}
+		if (b.SharedHost || b.BrokerTruncate) && openFlags {
+			// An open that asks for no access gets any device past Landlock, for its requests.
+			rule(AskForAccess, unix.EACCES, masked(call.Flags, unix.O_PATH|unix.O_ACCMODE, unix.O_ACCMODE))
+		}
 		if b.BrokerTruncate && openFlags {
-			// These truncate without asking for the right to write.
+			// This truncates without asking for the right to write.
 			rule(BrokerPath, unix.EACCES, masked(call.Flags, unix.O_PATH|unix.O_TRUNC|unix.O_ACCMODE, unix.O_TRUNC))
-			rule(BrokerPath, unix.EACCES, masked(call.Flags, unix.O_PATH|unix.O_TRUNC|unix.O_ACCMODE, unix.O_TRUNC|unix.O_ACCMODE))
 		}
 		switch {
-		case call.Nr == unix.SYS_OPENAT2 && (b.NoSetuid || b.BrokerTruncate):
+		case call.Nr == unix.SYS_OPENAT2 && (b.NoSetuid || b.SharedHost || b.BrokerTruncate):
 			b.add(Rule{Nr: call.Nr, Do: Unpack, Errno: unix.ENOSYS, Name: "openat2", Path: call})
 		case b.SharedHost && call.Effect.Metadata(), b.BrokerTruncate && call.Effect == Truncates:
 			rule(BrokerPath, unix.EPERM)
@@ -174,6 +182,8 @@ func (b *builder) files() {
 func (b *builder) requests() {
 	b.refuse(unix.SYS_IOCTL, "ioctl(TIOCSTI)", unix.EPERM, "it types into a terminal", is(1, unix.TIOCSTI))
 	b.refuse(unix.SYS_IOCTL, "ioctl(TIOCLINUX)", unix.EPERM, "it pastes into a console", is(1, unix.TIOCLINUX))
+	b.refuse(unix.SYS_FCNTL, "fcntl(F_SETLEASE)", unix.EPERM, "a lease stalls the host's programs", is(1, unix.F_SETLEASE))
+	b.refuse(unix.SYS_FCNTL, "fcntl(F_SET_RW_HINT)", unix.EPERM, "it changes a file that is open for reading", is(1, unix.F_SET_RW_HINT))
 	flags := Rule{Nr: unix.SYS_IOCTL, Do: WatchPath, Path: &setFlagsIoctl}
 	if b.SharedHost {
 		flags.Do, flags.Errno = BrokerPath, unix.EPERM
@@ -258,8 +268,6 @@ func (b *builder) neighbours() {
 	b.refuse(unix.SYS_SETPRIORITY, "setpriority", unix.EPERM, many)
 	b.refuse(unix.SYS_IOPRIO_SET, "ioprio_set", unix.EPERM, many)
 	b.refuse(unix.SYS_FCNTL, "fcntl(F_SETOWN_EX)", unix.EPERM, many, is(1, unix.F_SETOWN_EX))
-	b.refuse(unix.SYS_FCNTL, "fcntl(F_SETLEASE)", unix.EPERM, "a lease stalls the host's programs", is(1, unix.F_SETLEASE))
-	b.refuse(unix.SYS_FCNTL, "fcntl(F_SET_RW_HINT)", unix.EPERM, "it changes a file that is open for reading", is(1, unix.F_SET_RW_HINT))
 	b.refuse(unix.SYS_PIDFD_SEND_SIGNAL, "pidfd_send_signal", unix.ENOSYS, "its target can change after it is vetted")
 	for _, nr := range []int64{
 		unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP,

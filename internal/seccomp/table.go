@@ -14,11 +14,12 @@ import (
 // Action is what becomes of a call.
 type Action uint8
 
-// The filter itself settles Allow and Fail. Every other action goes to the
-// tracer. Without a tracer, a call whose rule has an errno fails with it, and
+// The filter itself settles Allow, Ignore and Fail. Every other action goes to
+// the tracer. Without a tracer, a call whose rule has an errno fails with it, and
 // the rest are allowed.
 const (
 	Allow  Action = iota
+	Ignore        // succeed and do nothing
 	Fail          // fail, unreported: it would fail outside too, or the program falls back
 	Refuse        // fail, and report it
 
@@ -33,8 +34,9 @@ const (
 	VetTarget     // allow it only on a process of the run
 	RefuseSetuid  // refuse to create a file with such bits
 	Unpack        // turn openat2 into openat, whose arguments the filter can see
+	AskForAccess  // have an open ask to read and write, so that Landlock judges it
 	Substitute    // hand out a socket of a harmless kind instead
-	Pretend       // succeed and do nothing
+	Pretend       // like Ignore, but only under a tracer
 )
 
 // Cond tests the low 32 bits of an argument, which is all that the kernel reads of an int.
@@ -42,6 +44,8 @@ type Cond struct {
 	Arg         int
 	Mask, Value uint32
 	Not         bool
+	// High tests the other 32 bits instead, for a pointer.
+	High bool
 }
 
 func is(arg int, value uint32) Cond    { return masked(arg, ^uint32(0), value) }
@@ -55,8 +59,17 @@ func not(c Cond) Cond {
 	return c
 }
 
+func high(c Cond) Cond {
+	c.High = true
+	return c
+}
+
 func (c Cond) holds(args *sys.Args) bool {
-	return (uint32(args[c.Arg])&c.Mask == c.Value) != c.Not
+	value := args[c.Arg]
+	if c.High {
+		value >>= 32
+	}
+	return (uint32(value)&c.Mask == c.Value) != c.Not
 }
 
 // Rule decides one call, when all its conditions hold.
@@ -103,6 +116,8 @@ func (t *Table) Match(nr int64, args *sys.Args) *Rule {
 
 func (t *Table) verdict(r *Rule) uint32 {
 	switch {
+	case r.Do == Ignore:
+		return unix.SECCOMP_RET_ERRNO
 	case t.traced && r.Do != Allow && r.Do != Fail:
 		return unix.SECCOMP_RET_TRACE
 	case r.Errno != 0:

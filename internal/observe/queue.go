@@ -1,0 +1,54 @@
+//go:build linux && (amd64 || arm64)
+
+package observe
+
+import (
+	"time"
+
+	"github.com/confine/confine/internal/sys"
+)
+
+// queue makes waiting fair. The kernel always names its newest tracee that is
+// ready, so a few busy ones could keep the tracer from ever seeing the rest.
+type queue struct {
+	turns   int
+	waiting []sys.Event
+}
+
+// roundEvery is how many events are taken as they come before each ready tracee has a turn.
+const roundEvery = 16
+
+func (t *Tracer) next() (sys.Event, error) {
+	if t.turns++; t.turns >= roundEvery && len(t.waiting) == 0 && len(t.threads) > 2 {
+		t.gather()
+	}
+	if len(t.waiting) > 0 {
+		event := t.waiting[0]
+		t.waiting, t.turns = t.waiting[1:], 0
+		return event, nil
+	}
+	// A connection cannot interrupt a wait for the kernel, so the two take turns.
+	for len(t.pending) > 0 {
+		if len(t.made) == 0 {
+			if event, err := sys.Peek(false); err != nil || event.Tracee != 0 {
+				return event, err
+			}
+		}
+		t.awaitConnection(200 * time.Microsecond)
+	}
+	return sys.Peek(true)
+}
+
+// gather takes every stop that is ready. A death comes last, as it is left to be measured.
+func (t *Tracer) gather() {
+	for t.turns = 0; ; {
+		event, err := sys.Peek(false)
+		if err != nil || event.Tracee == 0 {
+			return
+		}
+		if t.waiting = append(t.waiting, event); event.Dead {
+			return
+		}
+		event.Collect()
+	}
+}
