@@ -83,12 +83,15 @@ func TestADebuggerInsideCannotHoldBackTheEnd(t *testing.T) {
 
 func TestBusyChildrenCannotStarveTheTracer(t *testing.T) {
 	const busy = `void busy(void) {
-		char target[4000] = ""; for (int i = 0; i < 1900; i++) strcat(target, "./");
-		symlink(strcat(target, "closed"), "long"); close(creat("closed", 0));
+		char name[4000] = ""; for (int i = 0; i < 700; i++) strcat(name, "d/../");
+		strcat(name, "closed"); mkdir("d", 0755); close(creat("closed", 0));
+		int gate[2]; pipe(gate);
 		for (int i = 0; i < 8; i++) if (!fork()) {
-			for (time_t end = time(0) + 15; time(0) < end;) open("long", O_RDONLY);
+			close(gate[1]); read(gate[0], gate, 1);
+			for (time_t end = time(0) + 15; time(0) < end;) open(name, O_RDONLY);
 			creat("late", 0644); exit(0);
-		}}`
+		}
+		close(gate[1]); }`
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		timesOutPromptly(t, inC(t, backend, busy, holdLock+`busy(); sleep(15);`))
 		cmd := inC(t, backend, busy, `busy(); usleep(200000); return close(creat("early", 0644));`)
