@@ -68,10 +68,12 @@ func eventually(t testing.TB, what string, done func() bool) {
 type machine struct {
 	t           testing.TB
 	binary, dir string
+	// search is the PATH of its processes.
+	search string
 }
 
 func newMachine(t testing.TB) *machine {
-	m := &machine{t, testenv.Command(t, "confined"), testenv.TempDir(t)}
+	m := &machine{t, testenv.Command(t, "confined"), testenv.TempDir(t), os.Getenv("PATH")}
 	check(t, os.Mkdir(m.path("home"), 0o700))
 	check(t, os.Mkdir(m.path("tmp"), 0o700))
 	return m
@@ -90,7 +92,7 @@ func (m *machine) write(name, text string) string {
 }
 
 func (m *machine) env() []string {
-	return []string{"PATH=" + os.Getenv("PATH"), "HOME=" + m.path("home"), "TMPDIR=" + m.path("tmp")}
+	return []string{"PATH=" + m.search, "HOME=" + m.path("home"), "TMPDIR=" + m.path("tmp")}
 }
 
 // jobFolders lists the folders that jobs have at this moment.
@@ -308,8 +310,8 @@ func (m *machine) awaitFile(name string) (path string) {
 	eventually(m.t, "a job to make "+name, func() bool {
 		for _, folder := range m.jobFolders() {
 			// A proof's root is one level further down.
-			for _, parent := range append(must(filepath.Glob(folder+"/confine-proof-*")), folder) {
-				path = filepath.Join(parent, "root", name)
+			for _, root := range append(must(filepath.Glob(folder+"/confine-proof-*/root")), must(filepath.Glob(folder+"/root-*"))...) {
+				path = filepath.Join(root, name)
 				if _, err := os.Lstat(path); err == nil {
 					return true
 				}

@@ -175,6 +175,7 @@ func (r Request) Command(ceiling confine.Command) (cmd confine.Command, warnings
 // Options is Command for a finding.
 func (r Request) Options(ceiling confine.Command) (opts proof.Options, err error) {
 	opts.Command = ceiling
+	opts.Command.Env = trimmedEnv(ceiling)
 	if r.Patch != "" {
 		opts.Patch = []byte(r.Patch)
 	}

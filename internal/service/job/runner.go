@@ -86,9 +86,9 @@ func (r *Runner) within(ctx context.Context, files map[string]string, use func(c
 		}
 	}()
 	ceiling := r.ceiling
-	ceiling.Root = filepath.Join(place.Path, "root")
 	ceiling.Policy.Hide = slices.Concat(ceiling.Policy.Hide, place.Hide)
-	if err := os.Mkdir(ceiling.Root, 0o700); err != nil {
+	// Places are used again. On macOS a process can outlive its job, and keeps its rights to the name.
+	if ceiling.Root, err = os.MkdirTemp(place.Path, "root-"); err != nil {
 		return err
 	}
 	if err := tree.WriteFiles(ceiling.Root, files); err != nil {
