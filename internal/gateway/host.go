@@ -149,11 +149,11 @@ func (h Host) matches(name string) bool {
 	return h.name != "" && name == h.name
 }
 
-// hint returns the flag that grants h. Link-local addresses get none, as that
-// is where cloud hosts hand out credentials.
+// hint returns the flag that grants h. An address at which a cloud host may
+// hand out credentials gets none.
 func (h Host) hint() string {
 	switch {
-	case h.addr.IsValid() && (!connectable(h.addr) || h.addr.IsLinkLocalUnicast()):
+	case h.addr.IsValid() && (!connectable(h.addr) || servesCredentials(h.addr)):
 		return ""
 	case h.port != 0 && isLocalhostAddr(h.addr):
 		return "--allow-port " + strconv.Itoa(int(h.port))

@@ -116,3 +116,15 @@ func TestAPortLeadsOneWay(t *testing.T) {
 		}
 	}
 }
+
+func TestNoHintLeadsToCloudCredentials(t *testing.T) {
+	for text, hinted := range map[string]bool{
+		"169.254.169.254": false, "100.100.100.200": false, "168.63.129.16": false, "fd00:ec2::254": false, "64:ff9b::a9fe:a9fe": false,
+		"100.100.100.201": true, "10.0.4.2": true, "fd00::7": true, "64:ff9b::c000:207": true,
+	} {
+		h, err := ParseHost(text)
+		if err != nil || (h.hint() != "") != hinted {
+			t.Errorf("%s: hint %q, %v", text, h.hint(), err)
+		}
+	}
+}

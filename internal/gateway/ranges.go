@@ -46,6 +46,16 @@ func internal(addr netip.Addr, own []netip.Addr) bool {
 		slices.ContainsFunc(internalRanges(), func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
+// servesCredentials reports whether addr is link-local, or is one of the other
+// addresses that clouds use for their hosts' metadata.
+func servesCredentials(addr netip.Addr) bool {
+	if inner, ok := translated(addr); ok {
+		addr = inner
+	}
+	return addr.IsLinkLocalUnicast() ||
+		slices.Contains([]string{"100.100.100.200", "168.63.129.16", "192.0.0.192", "fd00:ec2::23", "fd00:ec2::254", "fd20:ce::254"}, addr.String())
+}
+
 // translated returns the IPv4 address to which a NAT64 or 6to4 address leads.
 func translated(addr netip.Addr) (netip.Addr, bool) {
 	b := addr.As16()
