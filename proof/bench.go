@@ -108,15 +108,16 @@ func (b *bench) lay(ctx context.Context, withTarget bool) error {
 		return nil // The proof's files stand for the target.
 	}
 	if b.target != "" && withTarget {
-		if err := tree.Copy(ctx, b.root(), b.target); err != nil {
+		// A rule hides a path in this copy alone, and a proof may be able to read another's.
+		hidden := tree.Mirror(b.opts.Command.Policy.Hide, b.target, b.root())
+		if err := tree.Copy(ctx, b.root(), b.target, hidden...); err != nil {
 			return err
 		}
 		if err := tree.Unlock(b.root()); err != nil {
 			return err
 		}
 		b.replaced = slices.DeleteFunc(slices.Sorted(maps.Keys(b.poc.files)), func(name string) bool {
-			_, err := os.Lstat(filepath.Join(b.root(), name))
-			return err != nil
+			return !exists(filepath.Join(b.root(), name))
 		})
 	}
 	return tree.WriteFiles(b.root(), b.poc.files)
@@ -137,7 +138,7 @@ func (b *bench) command(main tool, args ...string) confine.Command {
 	policy.Read, policy.Write = slices.Clone(policy.Read), slices.Clone(policy.Write)
 	if b.target != "" {
 		policy.Hide = slices.Concat(policy.Hide, tree.Mirror(policy.Hide, b.target, b.root()))
-		policy.Protect = slices.Concat(policy.Protect, tree.Mirror(policy.Protect, b.target, b.root()))
+		policy.Protect = slices.Concat(policy.Protect, b.protectedInCopy())
 		if tree.Overlaps(policy.Write, b.target) {
 			policy.Protect = append(policy.Protect, b.target)
 		}
@@ -160,6 +161,25 @@ func (b *bench) command(main tool, args ...string) confine.Command {
 	}
 	cmd.Env = append(slices.Concat(cmd.Env, template.Env), "PATH="+strings.Join(append(path, search), ":"))
 	return cmd
+}
+
+// protectedInCopy leaves out what the target has and this root lacks, as a
+// control's does, because a run refuses to protect a missing path.
+func (b *bench) protectedInCopy() []string {
+	var paths []string
+	for _, path := range b.opts.Command.Policy.Protect {
+		for _, copied := range tree.Mirror([]string{path}, b.target, b.root()) {
+			if exists(copied) || !exists(path) {
+				paths = append(paths, copied)
+			}
+		}
+	}
+	return paths
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 // packageFence ends Node's search for a package.json just above the root.

@@ -2,6 +2,7 @@ package proof
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -36,15 +37,19 @@ type loadCheck struct {
 
 // checkLoading loads each file that the patch wrote, because a proof that
 // swallows errors ends the same way whether the target is mended or broken. A
-// failure counts unless the file failed in the same way before the patch.
+// failure counts unless the file failed in the same way before the patch. A new
+// file counts if it passes no check, as it may not be meant to run on its own.
 func (b *bench) checkLoading(ctx context.Context, e edit) string {
 	if _, err := b.layPatched(ctx); err != nil { // The proof has had its hands on the last copy.
 		return err.Error()
 	}
 	var failed []loadCheck
+	passed := map[string]bool{}
 	for _, check := range b.loadChecks(ctx, e.written) {
 		if check.patched = b.load(ctx, check); !exitedWith(check.patched, 0) {
 			failed = append(failed, check)
+		} else {
+			passed[check.file] = true
 		}
 	}
 	if len(failed) == 0 {
@@ -54,22 +59,25 @@ func (b *bench) checkLoading(ctx context.Context, e edit) string {
 		return setupError(err).Error()
 	}
 	for _, check := range failed {
-		_, err := os.Lstat(filepath.Join(b.root(), check.file))
-		if err != nil {
-			continue // A new file matters only through the old ones that load it.
+		if !exists(filepath.Join(b.root(), check.file)) {
+			if !passed[check.file] {
+				return check.failure("does not load")
+			}
+			continue
 		}
 		original := b.load(ctx, check)
 		alike := original.TimedOut && check.patched.TimedOut ||
 			check.patched.ExitCode != nil && exitedWith(original, *check.patched.ExitCode)
 		if !alike {
-			why := mishap(check.patched)
-			if why == "" {
-				why = complaint(string(check.patched.Stderr))
-			}
-			return strings.TrimSuffix(fmt.Sprintf("no marker appears, but %q no longer loads: %s", check.file, why), ": ")
+			return check.failure("no longer loads")
 		}
 	}
 	return ""
+}
+
+func (c loadCheck) failure(what string) string {
+	why := cmp.Or(mishap(c.patched), complaint(string(c.patched.Stderr)))
+	return strings.TrimSuffix(fmt.Sprintf("no marker appears, but %q %s: %s", c.file, what, why), ": ")
 }
 
 func (b *bench) loadChecks(ctx context.Context, files []string) []loadCheck {

@@ -20,6 +20,9 @@ func rewrite(name, before, after string) string {
 	signed := func(sign, text string) string {
 		return sign + strings.Join(slices.Collect(strings.Lines(text)), sign)
 	}
+	if before == "" {
+		return fmt.Sprintf("--- /dev/null\n+++ b/%s\n@@ -0,0 +1,%d @@\n%s", name, strings.Count(after, "\n"), signed("+", after))
+	}
 	if after == "" {
 		return fmt.Sprintf("--- a/%s\n+++ /dev/null\n@@ -1,%d +0,0 @@\n%s", name, strings.Count(before, "\n"), signed("-", before))
 	}
@@ -69,6 +72,8 @@ func testPatch(t *testing.T, backend confine.Backend) {
 		{"changes the exit code", "sh", exploit, rewrite("app.sh", flawed, "exit 9\n"), proof.FixUnknown, "exit code changed"},
 		{"is blocked", "sh", shQuiet, rewrite("app.sh", flawed, "echo new >"+outside+"/file\n"), proof.FixUnknown, "blocked"},
 		{"breaks sh quietly", "sh", shQuiet, rewrite("app.sh", flawed, "if (\n"), proof.FixUnknown, "no longer loads"},
+		{"mends in a new file", "sh", shQuiet, rewrite("app.sh", flawed, ". ./new.sh\n") + rewrite("new.sh", "", mended), proof.FixClosed, ""},
+		{"adds a broken file", "sh", shQuiet, rewrite("app.sh", flawed, ". ./new.sh\n") + rewrite("new.sh", "", "if (\n"), proof.FixUnknown, "does not load"},
 		{"calls what is missing", "sh", exploit + "; true", rewrite("app.sh", flawed, "no_such_program\n"), proof.FixUnknown, "not found"},
 		{"deletes the target", "sh", shQuiet, rewrite("app.sh", flawed, ""), proof.FixUnknown, "is gone"},
 		{"breaks python", "python", pyProof, rewrite("app.py", py, "def (\n"), proof.FixUnknown, "exit code changed"},

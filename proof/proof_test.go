@@ -329,3 +329,35 @@ func TestMalformedFindingsNameTheirLine(t *testing.T) {
 		t.Errorf("missing: %q", want)
 	}
 }
+
+func TestAProtectedFileDoesNotSpoilTheControl(t *testing.T) {
+	needs.Backend(t, confine.BackendNamespace)
+	opts := proof.Options{Target: folder(t, files{"app.sh": flawed})}
+	opts.Command.Policy.Protect = []string{opts.Target + "/app.sh"}
+	expect(t, prove(t, t.Context(), finding("sh", exploit, nil), opts), proof.TierProven, "")
+	expect(t, prove(t, t.Context(), finding("sh", "echo >>app.sh && touch PROVEN", nil), opts), static, "blocked")
+}
+
+// Another proof with the host's read scope can read this one's copy, as the test does.
+func TestTheCopyHoldsNothingHidden(t *testing.T) {
+	needs.Backend(t, confine.BackendNamespace)
+	opts := proof.Options{Target: folder(t, files{"open": "text", "sub/key": "text", "keys/one": "text"}), TempDir: testenv.TempDir(t)}
+	opts.Command.Policy.Hide = []string{opts.Target + "/sub/key", opts.Target + "/keys"}
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan proof.Result, 1)
+	go func() { done <- proof.Prove(ctx, finding("sh", "touch begun; sleep 30", nil), opts) }()
+	var begun []string
+	for len(begun) == 0 && len(done) == 0 {
+		time.Sleep(10 * time.Millisecond)
+		begun, _ = filepath.Glob(opts.TempDir + "/*/root/begun")
+	}
+	for _, path := range begun {
+		for name, want := range (files{"open": "text", "sub/key": "", "keys/one": ""}) {
+			if got, _ := os.ReadFile(filepath.Join(filepath.Dir(path), name)); string(got) != want {
+				t.Errorf("the copy of %s holds %q", name, got)
+			}
+		}
+	}
+	cancel()
+	expect(t, <-done, static, "canceled")
+}

@@ -7,13 +7,18 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
 // Copy copies what is in src into the empty folder dst: folders, regular files
 // and links, with their permissions and modification times. It leaves out
-// special files and the setuid, setgid and sticky bits.
-func Copy(ctx context.Context, dst, src string) error {
+// special files and the setuid, setgid and sticky bits. The paths in
+// hollow, which are named as they lie in dst, are made empty.
+//
+// The copy is the caller's own, so root is refused what it can read only by its
+// capabilities, which no run has.
+func Copy(ctx context.Context, dst, src string, hollow ...string) error {
 	from, err := os.OpenRoot(src)
 	if err != nil {
 		return err
@@ -28,10 +33,25 @@ func Copy(ctx context.Context, dst, src string) error {
 	if err != nil {
 		return err
 	}
-	return copyFolder(ctx, to, from, top)
+	source, err := from.Stat(".")
+	if err != nil {
+		return err
+	}
+	if isPrivate(source) {
+		return fmt.Errorf("copy %q: %w", src, errPrivate)
+	}
+	return copier{top, hollow}.copyFolder(ctx, to, from)
 }
 
-func copyFolder(ctx context.Context, to, from *os.Root, top fs.FileInfo) error {
+var errPrivate = errors.New("it is private to another user, and a run has none of root's capabilities")
+
+type copier struct {
+	// top is the folder that the copy goes in.
+	top    fs.FileInfo
+	hollow []string
+}
+
+func (c copier) copyFolder(ctx context.Context, to, from *os.Root) error {
 	entries, err := List(from, ".")
 	if err != nil {
 		return err
@@ -44,20 +64,35 @@ func copyFolder(ctx context.Context, to, from *os.Root, top fs.FileInfo) error {
 		if err != nil {
 			return err
 		}
-		if info.IsDir() {
-			if err := copySubfolder(ctx, to, from, info, top); err != nil {
+		switch {
+		case slices.Contains(c.hollow, filepath.Join(to.Name(), info.Name())):
+			err = makeEmpty(to, info)
+		case isPrivate(info):
+			err = errPrivate
+		case info.IsDir():
+			if err := c.copySubfolder(ctx, to, from, info); err != nil {
 				return err
 			}
-		} else if err := copyLeaf(to, from, info); err != nil {
+		default:
+			err = copyLeaf(to, from, info)
+		}
+		if err != nil {
 			return fmt.Errorf("copy %q: %w", filepath.Join(from.Name(), info.Name()), err)
 		}
 	}
 	return nil
 }
 
-func copySubfolder(ctx context.Context, to, from *os.Root, info, top fs.FileInfo) error {
+func makeEmpty(to *os.Root, info fs.FileInfo) error {
+	if info.IsDir() {
+		return to.Mkdir(info.Name(), 0o700)
+	}
+	return to.WriteFile(info.Name(), nil, 0o600)
+}
+
+func (c copier) copySubfolder(ctx context.Context, to, from *os.Root, info fs.FileInfo) error {
 	name := info.Name()
-	if os.SameFile(info, top) {
+	if os.SameFile(info, c.top) {
 		return errors.New("copy: the folder contains its own copy")
 	}
 	source, err := from.OpenRoot(name)
@@ -73,7 +108,7 @@ func copySubfolder(ctx context.Context, to, from *os.Root, info, top fs.FileInfo
 		return err
 	}
 	defer dest.Close()
-	if err := copyFolder(ctx, dest, source, top); err != nil {
+	if err := c.copyFolder(ctx, dest, source); err != nil {
 		return err
 	}
 	return copyMetadata(to, info)

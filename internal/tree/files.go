@@ -14,15 +14,16 @@ import (
 
 // The limits of a map of files.
 const (
-	MaxFiles     = 10000
-	MaxPathBytes = 1024
+	maxFiles     = 10000
+	maxPathBytes = 1024
+	maxNameBytes = 255
 )
 
 // CheckFiles refuses a map from paths to contents that [WriteFiles] would not
 // write: too many, or a path that is absolute, climbs out or clashes with another.
 func CheckFiles(files map[string]string) error {
-	if len(files) > MaxFiles {
-		return fmt.Errorf("%d files are more than the limit of %d", len(files), MaxFiles)
+	if len(files) > maxFiles {
+		return fmt.Errorf("%d files are more than the limit of %d", len(files), maxFiles)
 	}
 	seen := make(map[string]bool, len(files))
 	names := slices.Sorted(maps.Keys(files))
@@ -50,8 +51,10 @@ func CheckFiles(files map[string]string) error {
 func checkPath(name string) error {
 	slashed := strings.ReplaceAll(name, `\`, "/")
 	switch {
-	case len(name) > MaxPathBytes:
-		return fmt.Errorf("is longer than %d bytes", MaxPathBytes)
+	case len(name) > maxPathBytes:
+		return fmt.Errorf("is longer than %d bytes", maxPathBytes)
+	case slices.ContainsFunc(strings.Split(name, "/"), func(element string) bool { return len(element) > maxNameBytes }):
+		return fmt.Errorf("has a name longer than %d bytes", maxNameBytes)
 	case strings.ContainsRune(name, 0):
 		return errors.New("holds a NUL byte")
 	case path.IsAbs(slashed) || len(slashed) > 2 && slashed[1:3] == ":/":

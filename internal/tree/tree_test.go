@@ -3,6 +3,7 @@
 package tree
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -137,6 +138,45 @@ func TestWriteFilesStaysInside(t *testing.T) {
 	for path, want := range map[string]string{outside + "/file": "old", dir + "/file": "new", dir + "/lib/x": "new"} {
 		if got, _ := os.ReadFile(path); string(got) != want {
 			t.Errorf("%s holds %q, want %q", path, got, want)
+		}
+	}
+}
+
+func TestANameIsAtMost255Bytes(t *testing.T) {
+	longest := strings.Repeat("n", 255)
+	must(t, WriteFiles(t.TempDir(), map[string]string{longest + "/" + longest: ""}))
+	for _, name := range []string{longest + "n", longest + "n/file"} {
+		if CheckFiles(map[string]string{name: ""}) == nil {
+			t.Errorf("a path of %d bytes was accepted", len(name))
+		}
+	}
+}
+
+func TestRootDoesNotCopyWhatIsPrivateToOthers(t *testing.T) {
+	if os.Geteuid() != 0 {
+		testenv.Skip(t, "only root can read another user's private files")
+	}
+	const other = 65534
+	for _, row := range []struct {
+		name    string
+		mode    os.FileMode
+		group   int
+		refused bool
+	}{
+		{"sub/file", 0o644, other, false},
+		{"sub/file", 0o640, other, true},
+		{"sub/file", 0o640, os.Getegid(), false},
+		{"sub/file", 0o604, os.Getegid(), true},
+		{"sub", 0o755, other, false},
+		{"sub", 0o744, other, true},
+		{".", 0o700, other, true},
+	} {
+		src, dst := t.TempDir(), t.TempDir()
+		path := filepath.Join(src, row.name)
+		must(t, WriteFiles(src, map[string]string{"sub/file": "text"}), os.Chown(path, other, row.group), os.Chmod(path, row.mode))
+		err := Copy(t.Context(), dst, src)
+		if text, _ := os.ReadFile(dst + "/sub/file"); errors.Is(err, errPrivate) != row.refused || (len(text) == 0) != row.refused {
+			t.Errorf("%+v: the copy holds %q: %v", row, text, err)
 		}
 	}
 }
