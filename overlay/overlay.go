@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/confine/confine"
@@ -146,6 +147,8 @@ func (s *store) run(ctx context.Context, cmd confine.Command, backend confine.Ba
 	default:
 		return s.runInCopy(ctx, cmd)
 	}
+	// Under its own name the layer is free of the rules that hide parts of the root.
+	cmd.Policy.Hide = append(slices.Clip(cmd.Policy.Hide), s.dir)
 	return confine.Run(runopt.With(ctx, opts), cmd)
 }
 

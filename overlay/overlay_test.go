@@ -374,3 +374,18 @@ func TestOnlyOverlaysAreTouched(t *testing.T) {
 		s.same(dir, before)
 	}
 }
+
+func TestAHiddenFileCannotBeReadFromTheLayer(t *testing.T) {
+	eachWay(t, func(t *testing.T, w way) {
+		if w.backend != confine.BackendNamespace {
+			return // It refuses to hide anything in the root, or the layer is the root.
+		}
+		s := newScene(t, w)
+		s.run("echo more >>gone")
+		cmd := s.command(`cat tool gone "$LAYER/gone"`)
+		cmd.Env, cmd.Policy.Hide = []string{"LAYER=" + s.dir + "/layer"}, []string{s.root + "/gone"}
+		if result := overlay.Run(t.Context(), cmd, s.dir); string(result.Stdout) != "tool\n" || result.Status != confine.StatusBlocked {
+			t.Errorf("%s: it read %q: %s", result.Status, result.Stdout, result.Stderr)
+		}
+	})
+}
