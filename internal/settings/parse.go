@@ -54,6 +54,9 @@ func parse(name string, data []byte) ([]Setting, error) {
 			if text, _ := scalar(node.Value()); text != strconv.Itoa(FileVersion) {
 				return nil, p.errorf(line, "version %q is not one that this release reads (%d)", text, FileVersion)
 			}
+		case slices.Equal(table, []string{string(Env)}) && len(path) == 1 && isKey(path[0]):
+			// TOML gives a table every line below it, so a rule added at the end would do nothing.
+			err = p.errorf(line, `%s is below [env], where it would set a variable: move it above, or write env = ["%[1]s=VALUE"]`, path[0])
 		default:
 			err = p.assign(slices.Concat(table, path), node.Value(), line)
 		}
@@ -63,6 +66,11 @@ func parse(name string, data []byte) ([]Setting, error) {
 		return nil, err
 	}
 	return p.settings, nil
+}
+
+func isKey(name string) bool {
+	_, known := Lookup(Key(name))
+	return known || name == versionKey
 }
 
 func (p *fileParser) assign(path []string, value *unstable.Node, line int) error {

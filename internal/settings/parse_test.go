@@ -40,3 +40,16 @@ func TestTheManualNamesEveryFlag(t *testing.T) {
 		}
 	}
 }
+
+func TestAKeyBelowTheEnvTableIsNoVariable(t *testing.T) {
+	for _, line := range []string{`hide = ".env"`, "timeout = 5", "version = 2"} {
+		if _, err := parse("f", []byte("[env]\nCI = 1\n"+line)); err == nil || !strings.HasPrefix(err.Error(), "f:3: ") {
+			t.Errorf("%s: %v", line, err)
+		}
+	}
+	for _, text := range []string{"[env]\nTIMEOUT = 5", "[env]\nhttp_proxy = 5", `env = "timeout=5"`, "env.timeout = 5"} {
+		if list, err := parse("f", []byte(text)); err != nil || len(list) != 1 || list[0].Key != Env {
+			t.Errorf("%q: %v, %v", text, list, err)
+		}
+	}
+}
