@@ -48,7 +48,7 @@ func CredentialStores(ctx context.Context) ([]string, error) {
 
 // judge returns the grant that denial's hint asks for, or why it is not given.
 func judge(denial confine.Denial, stores []string) (grant, error) {
-	if inAny(denial.Target, stores) {
+	if inAny(denial.Target, stores) || isAnotherStore(denial.Target) {
 		return grant{}, errCredentials
 	}
 	if denial.Hint == "" {
@@ -97,7 +97,7 @@ func judgePath(g grant, stores []string) (string, error) {
 	switch {
 	case settings.HoldsHome(path) || isAnotherHome(path):
 		return "", errHome
-	case inAny(path, stores) || slices.ContainsFunc(stores, func(store string) bool { return toolchain.Within(store, path) }):
+	case inAny(path, stores) || isAnotherStore(path) || slices.ContainsFunc(stores, func(store string) bool { return toolchain.Within(store, path) }):
 		return "", errCredentials
 	case inAny(path, []string{"/proc", "/sys"}) || path == "/dev" || isDisk(path):
 		return "", errKernel
@@ -116,6 +116,27 @@ func inAny(path string, folders []string) bool {
 // isAnotherHome knows the usual places, as a report may come from another account.
 func isAnotherHome(path string) bool {
 	return slices.Contains([]string{"/home", "/Users"}, filepath.Dir(path)) || slices.Contains([]string{"/home", "/Users", "/root"}, path)
+}
+
+// isAnotherStore stands in for the list of stores where that does not reach, as
+// when the run had another HOME. It knows the commonest by name, and suspects
+// all the settings in another account's home.
+func isAnotherStore(path string) bool {
+	for _, name := range []string{
+		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker/config.json", ".config/gcloud", ".config/gh",
+		".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".password-store",
+	} {
+		if strings.Contains(path+"/", "/"+name+"/") {
+			return true
+		}
+	}
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		home, name := filepath.Dir(path), filepath.Base(path)
+		if (name[0] == '.' || name == "Library" || name == "snap") && isAnotherHome(home) && !settings.HoldsHome(home) {
+			return true
+		}
+	}
+	return false
 }
 
 func isDisk(path string) bool {

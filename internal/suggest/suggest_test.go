@@ -75,6 +75,9 @@ func TestWhatIsNeverProposed(t *testing.T) {
 		{dir + "/x", "--write " + dir},
 		{"/x", "--write /"},
 		{"/home/other/x", "--write /home/other"},
+		{dir + "/earlier-home/.ssh/id", "--read " + dir + "/earlier-home/.ssh/id"},
+		{"/home/other/.cargo/credentials", "--read /home/other/.cargo/credentials"},
+		{"/home/other/.config/x", "--write /home/other/.config"},
 		{"/proc/sys/x", "--write /proc/sys/x"},
 		{"/srv/x", "--write /opt"},
 		{"x", "--write ~"},
@@ -95,7 +98,9 @@ func TestWhatIsNeverProposed(t *testing.T) {
 			t.Errorf("%q: %s", denial, diff)
 		}
 	}
-	if got := load(t, home, [2]string{home + "/data/x", "--write " + home + "/data"}); len(got.Policy.Write) != 1 {
-		t.Error("a folder in the home was not proposed")
+	for _, folder := range []string{home + "/data", home + "/.cache", "/home/other/app/.cache", "/srv/.sshots"} {
+		if got := load(t, home, [2]string{folder + "/x", "--write " + folder}); len(got.Policy.Write) != 1 {
+			t.Errorf("%s was not proposed", folder)
+		}
 	}
 }
