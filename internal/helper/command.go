@@ -18,7 +18,7 @@ import (
 func restrict(s *script.Script, p *plan.Plan, terminal script.Cell, tmpfs []script.Cell) {
 	announce(s, tmpfs) // First, so that the tracer attaches meanwhile.
 	blankStreams(s, terminal)
-	dropCapabilities(s, p.Isolation.Namespaced())
+	dropCapabilities(s)
 	forbidNewPrivileges(s) // Landlock and seccomp require it once capabilities are gone.
 	restrictPaths(s, p.Landlock)
 	s.Doing("switch core files off", "")
@@ -95,12 +95,12 @@ func blankStreams(s *script.Script, terminal script.Cell) {
 	s.Call(unix.SYS_FCNTL, num(sys.ControlFD), num(unix.F_SETFD), num(unix.FD_CLOEXEC))
 }
 
-// dropCapabilities empties every set. Without a namespace a process may lack
-// the right to shrink its bounding set; no_new_privs then keeps that set out of reach.
-func dropCapabilities(s *script.Script, privileged bool) {
+// boundCapabilities keeps every descendant from gaining any, and leaves those in
+// hand. Without a namespace a process may lack the right to; no_new_privs then does that job.
+func boundCapabilities(s *script.Script, privileged bool) {
 	const noRootLocked, noFixupLocked, keepCapsLocked, noAmbientLocked = 0x03, 0x0c, 0x20, 0xc0
 	var bounded script.Label
-	s.Doing("drop capabilities", "")
+	s.Doing("empty the bounding set", "")
 	lock := s.Call(unix.SYS_PRCTL, num(unix.PR_SET_SECUREBITS), num(noRootLocked|noFixupLocked|keepCapsLocked|noAmbientLocked))
 	if !privileged {
 		lock.Allow(unix.EPERM).Else(&bounded)
@@ -111,6 +111,10 @@ func dropCapabilities(s *script.Script, privileged bool) {
 	}
 	s.Steady(false)
 	s.Mark(&bounded)
+}
+
+func dropCapabilities(s *script.Script) {
+	s.Doing("drop capabilities", "")
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	s.Call(unix.SYS_CAPSET, s.Data(sys.Bytes(header)), s.Data(sys.Bytes(unix.CapUserData{}, unix.CapUserData{}))) // The ambient set follows.
 }

@@ -54,6 +54,7 @@ func isolate(s *script.Script, isolation plan.Isolation) {
 	if isolation.OwnNetwork {
 		ownNetwork(s)
 	}
+	boundCapabilities(s, isolation.Namespaced())
 }
 
 func mapIDs(s *script.Script, privilege plan.Privilege) {

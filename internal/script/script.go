@@ -78,7 +78,7 @@ func (b *Book) New() *Script {
 	base, _ := sys.ArenaAddress() // Without an arena no puppet starts, and ForkPuppet says why.
 	s := &b.script
 	if s.book == nil {
-		const usualSteps, usualCalls = 96, 320
+		const usualSteps, usualCalls = 96, 256
 		b.steps, s.data, s.ops = make([]Step, 0, usualSteps), make([]byte, 0, 4096), make([]sys.Op, 0, usualCalls)
 	}
 	*s = Script{book: b, base: base, data: s.data[:0], ops: s.ops[:0]}

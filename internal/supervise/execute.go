@@ -65,7 +65,7 @@ func (l *link) converse() plan.Outcome {
 	if err := l.request(); err != nil {
 		return plan.Outcome{Failure: plan.Fail(plan.Setup, "send the plan to the helper: %v", err)}
 	}
-	started := false
+	started, inspection := false, newInspection(l.Plan.Isolation) // Made while the helper works.
 	for {
 		notice, parcel, err := wire.Receive[helper.Notice](l.conn)
 		switch {
@@ -74,7 +74,7 @@ func (l *link) converse() plan.Outcome {
 		case err != nil:
 			return plan.Outcome{Failure: plan.Fail(plan.Setup, "lost the helper during set-up: %v", err)}
 		case notice.Kind == helper.Ready:
-			if failure := l.admit(notice, parcel); failure != nil {
+			if failure := l.admit(notice, parcel, inspection); failure != nil {
 				return plan.Outcome{Failure: failure} // Closing the socket kills the held process.
 			}
 			if started = l.end.Err() == nil; started {
@@ -106,10 +106,10 @@ func (l *link) request() error {
 }
 
 // admit checks the held process, and opens its network.
-func (l *link) admit(notice *helper.Notice, parcel wire.Parcel) *plan.Failure {
+func (l *link) admit(notice *helper.Notice, parcel wire.Parcel, inspection inspection) *plan.Failure {
 	failure := checkCanary(l.Plan, notice.CanaryErrno)
 	if failure == nil {
-		failure = checkProcess(notice.Pid, l.Plan.Isolation)
+		failure = inspection.check(notice.Pid)
 	}
 	if failure != nil || !l.Plan.Isolation.OwnNetwork {
 		parcel.Close()

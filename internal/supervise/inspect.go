@@ -3,39 +3,79 @@
 package supervise
 
 import (
-	"os"
+	"bytes"
 	"strconv"
-	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine/internal/plan"
 )
 
-// checkProcess asks the kernel, not the helper, what state the held process is in.
-func checkProcess(pid int, isolation plan.Isolation) *plan.Failure {
+// inspection asks the kernel, not the helper, what state the held process is in.
+type inspection struct {
+	// lines must be in its status.
+	lines []string
+	// namespaces holds the supervisor's own, of each kind that the process must not share.
+	namespaces [][2]string
+}
+
+func newInspection(isolation plan.Isolation) inspection {
 	const none = "0000000000000000"
-	dir := "/proc/" + strconv.Itoa(pid)
-	status, err := os.ReadFile(dir + "/status")
+	in := inspection{lines: []string{"NoNewPrivs:\t1", "Seccomp:\t2", "CapInh:\t" + none, "CapPrm:\t" + none, "CapEff:\t" + none, "CapAmb:\t" + none}}
+	var kinds []string
+	if isolation.Namespaced() {
+		in.lines, kinds = append(in.lines, "CapBnd:\t"+none), []string{"mnt", "pid", "ipc"}
+	}
+	if isolation.OwnNetwork {
+		kinds = append(kinds, "net")
+	}
+	for _, kind := range kinds {
+		in.namespaces = append(in.namespaces, [2]string{kind, namespace(unix.AT_FDCWD, "/proc/thread-self/ns/"+kind)})
+	}
+	return in
+}
+
+// namespace returns the kernel's name for one, or nothing if it cannot be read.
+func namespace(folder int, link string) string {
+	var name [64]byte
+	n, _ := unix.Readlinkat(folder, link, name[:])
+	return string(name[:max(n, 0)])
+}
+
+func (in inspection) check(pid int) *plan.Failure {
+	folder, err := unix.Open("/proc/"+strconv.Itoa(pid), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return plan.Fail(plan.Setup, "inspect the command's process: %v", err)
 	}
-	lines := []string{"NoNewPrivs:\t1", "Seccomp:\t2", "CapInh:\t" + none, "CapPrm:\t" + none, "CapEff:\t" + none, "CapAmb:\t" + none}
-	var namespaces []string
-	if isolation.Namespaced() {
-		lines, namespaces = append(lines, "CapBnd:\t"+none), []string{"mnt", "pid", "ipc"}
+	defer unix.Close(folder)
+	status, err := readAt(folder, "status")
+	if err != nil {
+		return plan.Fail(plan.Setup, "inspect the command's process: %v", err)
 	}
-	if isolation.OwnNetwork {
-		namespaces = append(namespaces, "net")
-	}
-	for _, line := range lines {
-		if !strings.Contains(string(status), "\n"+line+"\n") {
+	for _, line := range in.lines {
+		if !bytes.Contains(status, []byte("\n"+line+"\n")) {
 			return plan.Fail(plan.Canary, "the command's process does not show %q", line)
 		}
 	}
-	for _, name := range namespaces {
-		ours, _ := os.Readlink("/proc/thread-self/ns/" + name) // If unknown, theirs is unknown too.
-		if theirs, err := os.Readlink(dir + "/ns/" + name); err != nil || theirs == ours {
-			return plan.Fail(plan.Canary, "the command's process does not show a %s namespace of its own", name)
+	for _, ours := range in.namespaces {
+		if theirs := namespace(folder, "ns/"+ours[0]); theirs == "" || ours[1] == "" || theirs == ours[1] {
+			return plan.Fail(plan.Canary, "the command's process does not show a %s namespace of its own", ours[0])
 		}
 	}
 	return nil
+}
+
+// readAt reads a file of /proc that the kernel gives whole to a large enough read.
+func readAt(folder int, name string) ([]byte, error) {
+	fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	for size := 2048; ; size *= 4 {
+		text := make([]byte, size)
+		if n, err := unix.Pread(fd, text, 0); n < size {
+			return text[:max(n, 0)], err
+		}
+	}
 }

@@ -106,10 +106,9 @@ func (b bench) bare(args ...string) *exec.Cmd {
 
 // run returns how long cmd took. A command that fails measures nothing.
 func run(cmd *exec.Cmd) time.Duration {
-	cmd.Stderr = os.Stderr
 	began := time.Now()
 	if err := cmd.Run(); err != nil {
-		log.Panicf("%v: %v", cmd.Args, err)
+		log.Panicf("%s: %v", cmd, err)
 	}
 	return time.Since(began)
 }

@@ -1,11 +1,10 @@
-//go:build unix
+//go:build linux && (amd64 || arm64)
 
 package supervise
 
 import (
 	"errors"
 	"os"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -25,12 +24,4 @@ func checkCanary(p *plan.Plan, errno syscall.Errno) *plan.Failure {
 		return plan.Fail(plan.Canary, "the write to %q failed, but was not refused: %v", canary, errno)
 	}
 	return nil
-}
-
-// SignalName returns a name such as SIGSEGV.
-func SignalName(number int) string {
-	if name := unix.SignalName(syscall.Signal(number)); name != "" {
-		return name
-	}
-	return "SIG" + strconv.Itoa(number)
 }
