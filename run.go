@@ -181,7 +181,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 	p.FailStep = r.opts.Handicap.FailStep
 	job := &supervise.Job{
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
-		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, SetupTime: setupTime,
+		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime,
 	}
 	stdout, stderr, guesses := &capture{limit: p.Limits.Output}, &capture{limit: p.Limits.Output}, &errorText{}
 	if job.Stdout == nil {

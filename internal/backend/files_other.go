@@ -4,13 +4,13 @@ package backend
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 )
 
 // No backend exists here, so no path is ever found usable.
 
-func rightsByMode(fs.FileInfo, int) right { return 0 }
+func inspect(string, int) node            { return node{} }
+func absent(string) bool                  { return true }
 func accessible(string, right) bool       { return false }
 func openFolder(string) (*os.File, error) { return nil, errors.ErrUnsupported }
 func openFile(string) (*os.File, error)   { return nil, errors.ErrUnsupported }

@@ -3,27 +3,45 @@
 package backend
 
 import (
-	"io/fs"
+	"errors"
 	"os"
 	"slices"
-	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/plan"
 )
 
-func rightsByMode(info fs.FileInfo, uid int) right {
-	stat, _ := info.Sys().(*syscall.Stat_t)
-	mode := right(info.Mode().Perm())
-	switch {
-	case stat == nil:
-		return 0
-	case int(stat.Uid) == uid:
-		return mode >> 6
-	case uid == 0 && inGroup(int(stat.Gid)):
-		return mode >> 3 & 7
-	default:
-		return mode & 7
+func inspect(name string, uid int) node {
+	var stat unix.Stat_t
+	if err := unix.Lstat(name, &stat); err != nil {
+		return node{refused: errors.Is(err, unix.EACCES)}
 	}
+	n := node{kind: plan.File, rights: right(stat.Mode) & 7}
+	if int(stat.Uid) == uid {
+		n.rights = right(stat.Mode) >> 6 & 7
+	} else if uid == 0 && inGroup(int(stat.Gid)) {
+		n.rights = right(stat.Mode) >> 3 & 7
+	}
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFDIR:
+		n.kind = plan.Folder
+	case unix.S_IFLNK:
+		n.kind = plan.Link
+	case unix.S_IFSOCK:
+		n.kind = plan.Socket
+	case unix.S_IFCHR, unix.S_IFBLK:
+		n.kind = plan.Device
+	case unix.S_IFIFO:
+		n.kind = plan.Pipe
+	}
+	return n
+}
+
+// absent reports whether the last element of name, or a folder on the way to it, does not exist.
+func absent(name string) bool {
+	var stat unix.Stat_t
+	return errors.Is(unix.Lstat(name, &stat), unix.ENOENT)
 }
 
 func inGroup(gid int) bool {

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -45,16 +44,14 @@ type found struct {
 	barrier string
 }
 
-func newFinder() *finder { return &finder{seen: make(map[string]node, 128), uid: os.Geteuid()} }
+func newFinder() *finder { return &finder{seen: make(map[string]node, 24), uid: os.Geteuid()} }
 
 func (f *finder) node(name string) node {
 	n, known := f.seen[name]
 	if known {
 		return n
 	}
-	if info, err := os.Lstat(name); err != nil {
-		n.refused = errors.Is(err, fs.ErrPermission)
-	} else if n.kind, n.rights = typeOf(info.Mode()), rightsByMode(info, f.uid); n.kind == plan.Link {
+	if n = inspect(name, f.uid); n.kind == plan.Link {
 		n.link, _ = os.Readlink(name) // A link that has gone leads to its folder.
 	}
 	f.seen[name] = n

@@ -11,7 +11,7 @@ import (
 
 // layOut lists the mounts, outermost first.
 func layOut(p *plan.Plan, req *Request, host Host) {
-	l := layout{Request: req}
+	l := layout{Request: req, mounts: make([]plan.Mount, 0, 18+len(req.Hidden))}
 	l.devices()
 	for _, folder := range []string{"/dev/shm", "/tmp"} {
 		if req.covered(folder) && !within(folder, req.Writable) {

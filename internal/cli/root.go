@@ -72,15 +72,21 @@ no network and leave no process behind, and reports what was refused.`,
   confine run --preset node --allow-host registry.example.org -- npm ci
   confine run --root ./work --timeout 5s --max-memory 256M --json -- ./submission
   confine doctor`,
-		Version:       display.Version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          cobra.ArbitraryArgs,
-		RunE:          noSuchCommand,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if asked, _ := cmd.Flags().GetBool("version"); !asked {
+				return noSuchCommand(cmd, args)
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "confine", display.Version())
+			return err
+		},
 
 		SuggestionsMinimumDistance: 2,
 	}
-	root.SetVersionTemplate("confine {{.Version}}\n")
+	// Cobra's own flag needs a template to print this, and templates double the program's size.
+	root.Flags().BoolP("version", "v", false, "print the version")
 	root.SetFlagErrorFunc(usageError)
 	return root
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -104,27 +105,37 @@ func execute(ctx context.Context, request settings.Resolved) confine.Result {
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	}
 	signals := make(chan os.Signal, 16)
-	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
-		if !signal.Ignored(sig) { // as under nohup
-			signal.Notify(signals, sig)
-		}
-	}
 	cmd.Signals = signals
-	// A reader that goes away must not kill confine before it has cleaned up.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	listen := sync.OnceFunc(func() { catch(signals) })
+	defer listen()
 
 	session, err := terminal.Attach(&cmd, signals)
 	if err != nil {
 		return failure(confine.ReasonSetup, err)
 	}
+	opts := runopt.Options{}
 	if session != nil {
+		listen() // The terminal's modes must be restored from here on.
 		defer session.Close()
-		ctx = runopt.With(ctx, session.Options())
+		opts = session.Options()
 	}
+	opts.Meanwhile = listen // It starts threads, which takes a while.
+	ctx = runopt.With(ctx, opts)
 	if request.Overlay != "" {
 		return overlay.Run(ctx, cmd, request.Overlay)
 	}
 	return confine.Run(ctx, cmd)
+}
+
+// catch sends to signals those that are passed on to the command.
+func catch(signals chan<- os.Signal) {
+	for _, sig := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
+		if !signal.Ignored(sig) { // as under nohup
+			signal.Notify(signals, sig)
+		}
+	}
+	// A reader that goes away must not kill confine before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 }
 
 func invalid(err error) confine.Result { return failure(confine.ReasonInvalid, err) }

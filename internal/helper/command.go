@@ -35,7 +35,8 @@ func installFilter(s *script.Script, filter []unix.SockFilter) {
 	s.Call(unix.SYS_SECCOMP, num(unix.SECCOMP_SET_MODE_FILTER), num(0), program)
 }
 
-// prove is the first script that belongs to one run.
+// prove is the first script that belongs to one run. It is sent once the tracer
+// is attached, as a traced call fails without one.
 func prove(s *script.Script, req *Request, streams int) {
 	s.Doing("take the standard streams", "")
 	if streams > 0 {

@@ -108,17 +108,13 @@ func (b *sandbox) furnish(p *plan.Plan, terminal []int) *plan.Failure {
 	if failure := b.send(func(code *script.Script) { build(code, p, len(terminal) > 0) }, handed...); failure != nil {
 		return failure
 	}
-	// These are made while the reaper mounts.
-	table := seccomp.For(p.Guards)
-	filter, failure := b.assemble(func(code *script.Script) { installFilter(code, table.Compile()) })
+	table := seccomp.For(p.Guards) // It is made while the reaper mounts.
+	failure := b.send(func(code *script.Script) { installFilter(code, table.Filter()) })
 	if failure == nil {
 		failure = b.awaitCommand()
 	}
 	if failure == nil && p.Guards.Trace {
 		failure = b.attach(p, table)
-	}
-	if failure == nil {
-		b.write(filter) // Only now, as a traced call fails without a tracer.
 	}
 	return failure
 }
@@ -199,7 +195,7 @@ func (b *sandbox) send(write func(*script.Script), fds ...int) *plan.Failure {
 
 func (b *sandbox) write(code script.Code, fds ...int) {
 	// A puppet that is gone has left a report of why, or a closed socket.
-	if _ = b.puppets.Write(code); len(fds) > 0 {
+	if _ = b.puppets.WriteAll(code); len(fds) > 0 {
 		_ = b.puppets.Write([]byte{0}, fds...)
 	}
 }

@@ -64,7 +64,7 @@ func (s *session) start() {
 	s.launchCode, s.started = nil, s.started || code != nil
 	s.mu.Unlock()
 	if code != nil {
-		_ = s.puppets.Write(code) // If the puppet is gone, its reaper reports that.
+		_ = s.puppets.WriteAll(code) // If the puppet is gone, its reaper reports that.
 	}
 }
 

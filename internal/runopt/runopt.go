@@ -18,6 +18,8 @@ type Options struct {
 	// Stopped is called when a signal stops the command. SIGCONT, sent through
 	// Command.Signals, resumes it.
 	Stopped func()
+	// Meanwhile is called while each sandbox is being made, and returns before its command starts.
+	Meanwhile func()
 	// ScratchParent is the folder in which a scratch folder is made. The default
 	// is the caller's temporary folder.
 	ScratchParent string

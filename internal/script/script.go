@@ -5,7 +5,6 @@ package script
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -207,8 +206,8 @@ func (s *Script) Close(fd Arg) { s.Call(unix.SYS_CLOSE, fd) }
 // Exit ends the process.
 func (s *Script) Exit() { s.Call(unix.SYS_EXIT_GROUP, Int(0)) }
 
-// Code is what to write to a puppet's socket.
-type Code []byte
+// Code is what to write to a puppet's socket, in order. It is valid until the book's next script.
+type Code [][]byte
 
 // Assemble finishes the script.
 func (s *Script) Assemble() (Code, error) {
@@ -231,7 +230,7 @@ func (s *Script) Assemble() (Code, error) {
 	if size > sys.ArenaSize {
 		return nil, unix.E2BIG
 	}
-	return slices.Concat(sys.Bytes(sys.Header{Size: uint64(size), OpsOffset: offset, OpCount: uint64(len(s.ops))}), s.data, ops), nil
+	return Code{sys.Bytes(sys.Header{Size: uint64(size), OpsOffset: offset, OpCount: uint64(len(s.ops))}), s.data, ops}, nil
 }
 
 // message adds a msghdr for size bytes at data and count descriptors, and

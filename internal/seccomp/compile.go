@@ -37,12 +37,12 @@ type span struct {
 	code  code
 }
 
-// Compile returns the filter: a check of the architecture, then a binary search
+// compile returns the filter: a check of the architecture, then a binary search
 // on the call's number.
-func (t *Table) Compile() []unix.SockFilter {
+func (t *Table) compile() []unix.SockFilter {
 	allow := code{give(unix.SECCOMP_RET_ALLOW)}
 	absent := give(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))
-	spans := []span{{0, allow}}
+	spans := append(make([]span, 0, 128), span{0, allow})
 	add := func(first uint32, c code) {
 		if spans[len(spans)-1].first == first {
 			spans = spans[:len(spans)-1]

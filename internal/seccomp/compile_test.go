@@ -24,7 +24,7 @@ func failing(errno unix.Errno) uint32 { return unix.SECCOMP_RET_ERRNO | uint32(e
 // machine runs a compiled filter on an independent implementation of BPF.
 func machine(t *testing.T, table *Table) func(arch uint32, nr int64, args sys.Args) uint32 {
 	var raw []bpf.RawInstruction
-	for _, f := range table.Compile() {
+	for _, f := range table.Filter() {
 		raw = append(raw, bpf.RawInstruction{Op: f.Code, Jt: f.Jt, Jf: f.Jf, K: f.K})
 	}
 	program, whole := bpf.Disassemble(raw)

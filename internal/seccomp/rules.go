@@ -3,6 +3,7 @@
 package seccomp
 
 import (
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -33,9 +34,15 @@ const (
 		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 )
 
+// tables holds the Table of each plan.Guards that has been asked for.
+var tables sync.Map
+
 // For returns the policy for a set of guards.
 func For(g plan.Guards) *Table {
-	b := &builder{Guards: g, rules: make([]Rule, 0, 200)}
+	if table, known := tables.Load(g); known {
+		return table.(*Table)
+	}
+	b := &builder{Guards: g, rules: make([]Rule, 0, 160)}
 	b.kernelSurface()
 	b.processes()
 	b.files()
@@ -44,7 +51,10 @@ func For(g plan.Guards) *Table {
 	if g.SharedHost {
 		b.neighbours()
 	}
-	return &Table{rules: b.sorted(), traced: g.Trace}
+	table := &Table{rules: b.sorted(), traced: g.Trace}
+	table.filter = table.compile()
+	tables.Store(g, table)
+	return table
 }
 
 type builder struct {

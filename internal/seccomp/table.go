@@ -94,6 +94,7 @@ type Table struct {
 	// rules is sorted by number, and otherwise in order of precedence.
 	rules  []*Rule
 	traced bool
+	filter []unix.SockFilter
 }
 
 // highestKnown is the last call that the rules were written with in mind. A
@@ -102,6 +103,9 @@ const highestKnown = unix.SYS_RSEQ_SLICE_YIELD
 
 // Rules returns the rules, in order of number and precedence.
 func (t *Table) Rules() []*Rule { return t.rules }
+
+// Filter returns the program for the kernel.
+func (t *Table) Filter() []unix.SockFilter { return t.filter }
 
 // Match returns the rule that decides a call, or nil.
 func (t *Table) Match(nr int64, args *sys.Args) *Rule {

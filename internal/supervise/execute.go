@@ -65,7 +65,9 @@ func (l *link) converse() plan.Outcome {
 	if err := l.request(); err != nil {
 		return plan.Outcome{Failure: plan.Fail(plan.Setup, "send the plan to the helper: %v", err)}
 	}
-	started, inspection := false, newInspection(l.Plan.Isolation) // Made while the helper works.
+	runtime.Gosched() // A helper in this process goes first, and the rest is done while it works.
+	l.meanwhile()
+	started, inspection := false, newInspection(l.Plan.Isolation)
 	for {
 		notice, parcel, err := wire.Receive[helper.Notice](l.conn)
 		switch {

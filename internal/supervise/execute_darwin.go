@@ -6,6 +6,7 @@ import (
 )
 
 func execute(c *control) plan.Outcome {
+	c.meanwhile()
 	grants, err := Grants(c.Plan.Network)
 	if err != nil {
 		return plan.Outcome{Failure: plan.Fail(plan.Invalid, "%v", err)}

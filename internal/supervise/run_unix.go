@@ -22,6 +22,12 @@ type control struct {
 	begin func()
 }
 
+func (c *control) meanwhile() {
+	if c.Meanwhile != nil {
+		c.Meanwhile()
+	}
+}
+
 var (
 	errTimedOut  = errors.New("timed out")
 	errSlowSetup = errors.New("set-up took too long")

@@ -17,10 +17,10 @@ type Job struct {
 	Stdout, Stderr io.Writer
 	// ErrorText, if not nil, also sees all that is written to Stderr.
 	ErrorText io.Writer
-	// Terminal and Stopped are as in package runopt.
-	Terminal *os.File
-	Stopped  func()
-	Signals  <-chan os.Signal
+	// Terminal, Stopped and Meanwhile are as in package runopt.
+	Terminal           *os.File
+	Stopped, Meanwhile func()
+	Signals            <-chan os.Signal
 	// SetupTime bounds everything before the command starts.
 	SetupTime time.Duration
 }

@@ -4,6 +4,9 @@ package sys
 
 import (
 	"reflect"
+	"runtime/debug"
+	"slices"
+	"strings"
 	"sync"
 	"unsafe"
 
@@ -28,7 +31,7 @@ func heapBlock() (start, size uintptr) {
 }
 
 // withholdMemory keeps from forks what no puppet uses, which is all but the
-// program's image, the arena and a little stack. A fork then copies next to
+// program's code, the arena and a little stack. A fork then copies next to
 // nothing, and this process does not fault on each page that it writes afterwards.
 func withholdMemory(arena unsafe.Pointer) {
 	if withheld {
@@ -46,6 +49,43 @@ func withholdMemory(arena unsafe.Pointer) {
 	}
 	advise(low, uintptr(arena)-low, unix.MADV_DONTFORK)
 	advise(uintptr(arena)+ArenaSize, high-uintptr(arena)-ArenaSize-4096, unix.MADV_DONTFORK)
+	if !instrumented() {
+		withholdVariables()
+	}
+}
+
+// instrumented reports whether the compiler may have added counters to the puppet's code.
+func instrumented() bool {
+	info, ok := debug.ReadBuildInfo()
+	return !ok || strings.HasSuffix(info.Path, ".test") || slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool {
+		return slices.Contains([]string{"-cover", "-race", "-asan", "-msan", "-gcflags"}, s.Key)
+	})
+}
+
+// withholdVariables finds the program's writable segments in its ELF headers.
+func withholdVariables() {
+	const atHeaders, atHeaderCount, loaded, writable = 3, 5, 1, 2
+	type header struct {
+		kind, flags            uint32
+		_, address, _, _, size uintptr
+		_                      uintptr
+	}
+	var first *header
+	var count uintptr
+	vector, _ := unix.Auxv() // Without it nothing more is withheld.
+	for i, entry := range vector {
+		switch entry[0] {
+		case atHeaders:
+			first = *(**header)(unsafe.Pointer(&vector[i][1]))
+		case atHeaderCount:
+			count = entry[1]
+		}
+	}
+	for _, h := range unsafe.Slice(first, count) {
+		if h.kind == loaded && h.flags&writable != 0 {
+			advise(h.address, h.size, unix.MADV_DONTFORK)
+		}
+	}
 }
 
 // IgnoreChildSignals spares this process a signal, and Go's handler for it, each

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -64,7 +65,11 @@ func (c *Conn) Close() {
 }
 
 // Write sends all of data, with fds attached to its first byte.
-func (c *Conn) Write(data []byte, fds ...int) error {
+func (c *Conn) Write(data []byte, fds ...int) error { return c.WriteAll([][]byte{data}, fds...) }
+
+// WriteAll is Write for data that is in pieces.
+func (c *Conn) WriteAll(pieces [][]byte, fds ...int) error {
+	pieces = slices.Clone(pieces)
 	var rights []byte
 	if len(fds) > 0 {
 		rights = unix.UnixRights(fds...)
@@ -73,10 +78,15 @@ func (c *Conn) Write(data []byte, fds ...int) error {
 	defer c.writing.Unlock()
 	var failed error
 	err := c.raw.Write(func(fd uintptr) bool {
-		for len(data) > 0 && failed == nil {
-			switch n, err := unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL); {
+		for len(pieces) > 0 && failed == nil {
+			switch n, err := unix.SendmsgBuffers(int(fd), pieces, rights, nil, unix.MSG_NOSIGNAL); {
 			case err == nil:
-				data, rights = data[n:], nil
+				for rights = nil; len(pieces) > 0 && n >= len(pieces[0]); pieces = pieces[1:] {
+					n -= len(pieces[0])
+				}
+				if n > 0 {
+					pieces[0] = pieces[0][n:]
+				}
 			case errors.Is(err, unix.EAGAIN):
 				return false
 			case !errors.Is(err, unix.EINTR):
@@ -142,7 +152,7 @@ func (c *Conn) Await() {
 
 // Send writes one value, made of structs, slices, pointers, strings, booleans and integers.
 func Send[T any](c *Conn, value *T, fds ...int) error {
-	data := encode(make([]byte, 4, 512), reflect.ValueOf(value).Elem())
+	data := encode(make([]byte, 4, 1536), reflect.ValueOf(value).Elem())
 	binary.NativeEndian.PutUint32(data, uint32(len(data)-4))
 	return c.Write(data, fds...)
 }
