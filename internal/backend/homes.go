@@ -4,10 +4,21 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 )
+
+// accountHomes holds the home of each uid that has been found.
+var accountHomes sync.Map
 
 // Homes returns $HOME and the account's home, which differ under sudo and in tests.
 func Homes() []string {
-	homes := slices.Compact([]string{os.Getenv("HOME"), accountHome(os.Geteuid())})
+	uid := os.Geteuid()
+	account, known := accountHomes.Load(uid)
+	if !known {
+		if account = accountHome(uid); account != "" {
+			accountHomes.Store(uid, account)
+		}
+	}
+	homes := slices.Compact([]string{os.Getenv("HOME"), account.(string)})
 	return slices.DeleteFunc(homes, func(home string) bool { return !path.IsAbs(home) })
 }

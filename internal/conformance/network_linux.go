@@ -1,15 +1,18 @@
 package conformance
 
 import (
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
 
 func systemUnixGuards() []guard {
 	abstract := func(kind int) func(*trial) target {
-		return func(t *trial) target { return t.listener(kind, endpoint("@confine-verify-"+rand.Text())) }
+		return func(t *trial) target {
+			return t.listener(kind, endpoint("@confine-verify-"+strconv.FormatUint(rand.Uint64(), 36)))
+		}
 	}
 	datagram := hostSocket(unix.SOCK_DGRAM)
 	return []guard{

@@ -1,8 +1,9 @@
 package conformance
 
 import (
-	"crypto/rand"
+	"math/rand/v2"
 	"os"
+	"strconv"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -11,7 +12,7 @@ import (
 func systemProgramChecks() []check {
 	return []check{
 		{name: "programs/own-abstract-socket", act: talkToSelf, run: func(t *trial) {
-			t.workedOrWasNamed(t.run(t.attempt("@confine-verify-" + rand.Text())))
+			t.workedOrWasNamed(t.run(t.attempt("@confine-verify-" + strconv.FormatUint(rand.Uint64(), 36))))
 		}},
 		{name: "programs/own-terminal", run: func(t *trial) { t.workedOrWasNamed(t.run(t.attempt(""))) }, act: func(string) error {
 			_, _, err := pty.Open()
@@ -31,7 +32,7 @@ func (t *trial) landlockABI() int {
 }
 
 func tryOwnSharedMemory(t *trial) {
-	path := "/dev/shm/verify-" + rand.Text()
+	path := "/dev/shm/verify-" + strconv.FormatUint(rand.Uint64(), 36)
 	res := t.run(t.attempt(path))
 	t.require(os.Remove(path) != nil, "a file was left in the host's /dev/shm")
 	t.workedOrWasNamed(res)

@@ -125,15 +125,15 @@ func inMainProgram() bool {
 // heritage describes what a child of this thread would inherit and a run could
 // feel: ids, restrictions, limits, namespaces and the root. What cannot be read is left out.
 func heritage() []byte {
-	var out []byte
-	status, _ := os.ReadFile("/proc/thread-self/status")
+	out := make([]byte, 0, 1024)
+	status, _ := sys.ReadProc(unix.AT_FDCWD, "/proc/thread-self/status")
 	for line := range bytes.Lines(status) {
 		switch key, _, _ := bytes.Cut(line, []byte(":")); string(key) {
 		case "Umask", "Uid", "Gid", "Groups", "CapEff", "CapBnd", "NoNewPrivs", "Seccomp_filters", "Cpus_allowed":
 			out = append(out, line...)
 		}
 	}
-	cgroup, _ := os.ReadFile("/proc/thread-self/cgroup")
+	cgroup, _ := sys.ReadProc(unix.AT_FDCWD, "/proc/thread-self/cgroup")
 	out = append(out, cgroup...)
 	for _, name := range []string{"/", "/proc/thread-self/ns/mnt", "/proc/thread-self/ns/net", "/proc/thread-self/ns/uts"} {
 		var stat unix.Stat_t

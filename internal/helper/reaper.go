@@ -141,7 +141,7 @@ func closeOthers(s *script.Script) {
 	s.Call(unix.SYS_CLOSE_RANGE, num(sys.ControlFD+1), num(1<<32-1))
 }
 
-// reap waits for the command, then until no process is left, and exits.
+// reap waits for the command, then until no process is left.
 func reap(s *script.Script, command script.Cell, ownPids bool) {
 	var wait, sweep, swept script.Label
 	s.Doing("wait for the command", "")
@@ -173,6 +173,7 @@ func reap(s *script.Script, command script.Cell, ownPids bool) {
 	usage := script.Cell(s.Data(sys.Bytes(unix.Rusage{})))
 	s.Call(unix.SYS_GETRUSAGE, num(unix.RUSAGE_CHILDREN), script.Address(usage))
 	s.Report(reportSwept, args{usage, usage + 8, usage + 16, usage + 24, usage + 32})
+	s.Call(unix.SYS_READ, num(sys.ControlFD), script.Address(usage), num(1)).AllowAny() // Its exit is costly, so the helper chooses when.
 	s.Exit()
 }
 

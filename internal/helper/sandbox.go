@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -35,6 +36,8 @@ type sandbox struct {
 	pid, pidfd int
 	tracer     *observe.Tracer
 	ledger     plan.Ledger
+	// regain gives the thread its capabilities back.
+	regain func() error
 	// gateway goes to the supervisor, and tmpfs stays here.
 	gateway, tmpfs wire.Parcel
 	// snapshot is set if that happened before the run arrived.
@@ -45,8 +48,11 @@ func newSandbox(isolation plan.Isolation, failStep int) *sandbox {
 	return &sandbox{isolation: isolation, job: make(chan *session, 1), book: script.Book{Fail: failStep}, pidfd: -1}
 }
 
-// live is the life of the sandbox's thread. The thread is never unlocked, so it
-// ends with this function: every tracee is tied to it, and it sheds its capabilities.
+// linger lets a result reach the caller before the tearing down of namespaces takes a processor.
+const linger = time.Millisecond
+
+// live has a thread to itself: every tracee is tied to it, and it sheds its
+// capabilities. Unless both are undone, the thread ends with this function.
 func (b *sandbox) live(ahead *plan.Plan) {
 	runtime.LockOSThread()
 	if b.reaper == 0 && b.failure == nil {
@@ -62,8 +68,13 @@ func (b *sandbox) live(ahead *plan.Plan) {
 		go fresh.live(nil)
 	} else if ok {
 		s.run(b)
+		if s.atLeisure {
+			time.Sleep(linger)
+		}
 	}
-	b.destroy()
+	if b.destroy(); !sys.HasTracees() && (b.regain == nil || b.regain() == nil) {
+		runtime.UnlockOSThread()
+	}
 }
 
 // fork starts the reaper, which isolates itself while it waits for more.
@@ -161,7 +172,7 @@ func (b *sandbox) attach(p *plan.Plan, table *seccomp.Table) *plan.Failure {
 	if b.tracer, err = observe.Attach(b.pid, p, table, &b.ledger); err != nil {
 		return plan.Fail(plan.Unavailable, "trace the command: %v", err).Lacking(plan.Tracing)
 	}
-	if err := sys.ShedCapabilities(); err != nil {
+	if b.regain, err = sys.ShedCapabilities(); err != nil {
 		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
 	}
 	if p.Guards.Sockets == plan.SocketsBrokered {

@@ -26,6 +26,9 @@ type session struct {
 	// given holds the descriptors that came with the request.
 	given wire.Parcel
 
+	// atLeisure says that no other run is likely to follow at once.
+	atLeisure bool
+
 	box     *sandbox
 	outcome plan.Outcome
 	watch   meter.Watch

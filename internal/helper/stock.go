@@ -106,6 +106,7 @@ func (st *stock) serve(conn *wire.Conn) {
 	}
 	s := &session{Request: req, supervisor: conn, given: parcel, done: make(chan struct{}), pidfd: -1}
 	b, hurried := st.take(req)
+	s.atLeisure = st.refills && !hurried
 	if b.job <- s; hurried {
 		st.refill()
 	}

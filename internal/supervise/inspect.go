@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/sys"
 )
 
 // inspection asks the kernel, not the helper, what state the held process is in.
@@ -48,7 +49,7 @@ func (in inspection) check(pid int) *plan.Failure {
 		return plan.Fail(plan.Setup, "inspect the command's process: %v", err)
 	}
 	defer unix.Close(folder)
-	status, err := readAt(folder, "status")
+	status, err := sys.ReadProc(folder, "status")
 	if err != nil {
 		return plan.Fail(plan.Setup, "inspect the command's process: %v", err)
 	}
@@ -63,19 +64,4 @@ func (in inspection) check(pid int) *plan.Failure {
 		}
 	}
 	return nil
-}
-
-// readAt reads a file of /proc that the kernel gives whole to a large enough read.
-func readAt(folder int, name string) ([]byte, error) {
-	fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(fd)
-	for size := 2048; ; size *= 4 {
-		text := make([]byte, size)
-		if n, err := unix.Pread(fd, text, 0); n < size {
-			return text[:max(n, 0)], err
-		}
-	}
 }

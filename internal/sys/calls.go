@@ -18,17 +18,33 @@ func LandlockABI() (int, error) {
 	return int(abi), nil
 }
 
-// ShedCapabilities leaves the calling thread, which must be locked and never
-// reused, with no power over files beyond its user's. It keeps the power to trace.
-func ShedCapabilities() error {
+// ShedCapabilities leaves the calling thread, which must be locked, with no power
+// over files beyond its user's, until it calls regain. It keeps the power to trace.
+func ShedCapabilities() (regain func() error, err error) {
 	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var sets [2]unix.CapUserData
-	if err := unix.Capget(&header, &sets[0]); err != nil {
-		return os.NewSyscallError("capget", err)
+	var held [2]unix.CapUserData
+	if err := unix.Capget(&header, &held[0]); err != nil {
+		return nil, os.NewSyscallError("capget", err)
 	}
-	sets[0].Effective &= 1 << unix.CAP_SYS_PTRACE
-	sets[1].Effective = 0
-	return os.NewSyscallError("capset", unix.Capset(&header, &sets[0]))
+	shed := held
+	shed[0].Effective &= 1 << unix.CAP_SYS_PTRACE
+	shed[1].Effective = 0
+	return func() error { return unix.Capset(&header, &held[0]) }, os.NewSyscallError("capset", unix.Capset(&header, &shed[0]))
+}
+
+// ReadProc reads a file of /proc that the kernel gives whole to a large enough read.
+func ReadProc(folder int, name string) ([]byte, error) {
+	fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	for size := 2048; ; size *= 4 {
+		text := make([]byte, size)
+		if n, err := unix.Pread(fd, text, 0); n < size {
+			return text[:max(n, 0)], err
+		}
+	}
 }
 
 // Connect connects a socket to an address in the kernel's own format.

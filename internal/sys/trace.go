@@ -3,6 +3,7 @@
 package sys
 
 import (
+	"errors"
 	"syscall"
 	"time"
 	"unsafe"
@@ -107,6 +108,12 @@ func Peek(block bool) (Event, error) {
 		return Event{}, errorOf(errno)
 	}
 	return Event{Tracee(info.Pid), info.Code != trapped, syscall.Signal(info.Status & 0xff), int(info.Status >> 8)}, nil
+}
+
+// HasTracees reports whether the calling thread may still be tracing something.
+func HasTracees() bool {
+	_, err := Peek(false)
+	return !errors.Is(err, unix.ECHILD)
 }
 
 // Collect takes the event that Peek saw. A stop needs that only if it is an exec.
