@@ -3,9 +3,12 @@
 package supervise
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,6 +17,10 @@ import (
 const (
 	smallBuffer = 4 << 10
 	largeBuffer = 1 << 20
+	// busyAfter is how much a stream carries before it is treated as a flood.
+	busyAfter = 64 << 10
+	// breather lets a flood's pipe fill, so that it is not emptied write by write.
+	breather = 150 * time.Microsecond
 )
 
 // output carries one stream from the command to a writer.
@@ -25,6 +32,8 @@ type output struct {
 
 	buffer []byte
 	moved  int64
+	// ended is why the stream is over.
+	ended error
 	// direct is the writer, if it is a pipe that the kernel can fill without a copy.
 	direct *os.File
 }
@@ -35,28 +44,67 @@ func (o *output) carry() error {
 	if err != nil {
 		return err
 	}
-	var ended error
-	// drain reports whether the stream has ended.
-	drain := func(fd uintptr, limit int64) bool {
-		for ended == nil && o.moved < limit && !o.abandoned.Load() {
-			switch err := o.move(int(fd)); {
-			case errors.Is(err, errEmpty):
-				return false
-			case !errors.Is(err, unix.EINTR):
-				ended = err
-			}
+	o.buffer = make([]byte, smallBuffer)
+	err = raw.Read(func(fd uintptr) bool { return o.drain(int(fd), busyAfter) })
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = raw.Control(func(fd uintptr) { o.drainRest(int(fd)) })
+	case err == nil && o.ended == nil:
+		err = o.carryFlood(raw)
+	}
+	if errors.Is(o.ended, errEnded) || errors.Is(o.ended, unix.EPIPE) {
+		o.ended = nil
+	}
+	return errors.Join(err, o.ended)
+}
+
+// drain moves output until limit bytes have been moved in all. It reports false if the pipe ran empty first.
+func (o *output) drain(fd int, limit int64) bool {
+	for o.ended == nil && o.moved < limit {
+		switch err := o.move(fd); {
+		case o.abandoned.Load():
+			o.ended = errEnded
+		case errors.Is(err, errEmpty):
+			return false
+		case !errors.Is(err, unix.EINTR):
+			o.ended = err
 		}
-		return true
 	}
-	err = raw.Read(func(fd uintptr) bool { return drain(fd, 1<<62) })
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		// The tree is dead, so the pipe holds the rest, whoever else may have its other end.
-		err = raw.Control(func(fd uintptr) { drain(fd, o.moved+4*largeBuffer) })
+	return true
+}
+
+// drainRest is for a dead tree. The pipe holds the rest, whoever else may have its other end.
+func (o *output) drainRest(fd int) { o.drain(fd, o.moved+4*largeBuffer) }
+
+// carryFlood takes the pipe away from Go's poller, which wakes for every write.
+func (o *output) carryFlood(raw syscall.RawConn) (err error) {
+	fd := -1
+	if failed := raw.Control(func(old uintptr) { fd, err = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) }); failed != nil || err != nil {
+		return errors.Join(failed, err)
 	}
-	if errors.Is(ended, errEnded) || errors.Is(ended, unix.EPIPE) {
-		ended = nil
+	defer unix.Close(fd)
+	over, hangUp, err := os.Pipe()
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, ended)
+	defer over.Close()
+	defer hangUp.Close()
+	defer context.AfterFunc(o.dead, func() { _, _ = hangUp.Write([]byte{0}) })() // It fails only if this has returned.
+	o.ours.Close()
+	o.buffer = make([]byte, largeBuffer/4)
+	o.widen(fd)
+	waits := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(over.Fd()), Events: unix.POLLIN}}
+	for o.ended == nil && o.dead.Err() == nil {
+		if before := o.moved; o.drain(fd, o.moved+largeBuffer) {
+			continue
+		} else if o.moved-before >= smallBuffer {
+			pause := unix.NsecToTimeval(int64(breather))
+			_, _ = unix.Select(0, nil, nil, nil, &pause) // Cut short, it only saves less.
+		}
+		_, _ = unix.Poll(waits, -1) // Whatever ends the wait, the pipe is tried again.
+	}
+	o.drainRest(fd)
+	return nil
 }
 
 var (
@@ -66,12 +114,6 @@ var (
 
 // move passes on what one read finds.
 func (o *output) move(fd int) error {
-	if o.buffer == nil {
-		o.buffer = make([]byte, smallBuffer)
-	} else if len(o.buffer) == smallBuffer && o.moved > 16*smallBuffer {
-		o.buffer = make([]byte, largeBuffer/4)
-		o.widen(fd)
-	}
 	if o.direct != nil {
 		return o.splice(fd)
 	}

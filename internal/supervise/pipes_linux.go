@@ -20,6 +20,11 @@ func (o *output) widen(fd int) {
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, largeBuffer) // A narrow pipe works too.
 	if file, _ := o.to.(*os.File); file != nil && o.tap == nil && isPipe(file) {
 		o.direct = file
+		withFD(file, func(to int) {
+			if size, _ := unix.FcntlInt(uintptr(to), unix.F_GETPIPE_SZ, 0); size < largeBuffer {
+				_, _ = unix.FcntlInt(uintptr(to), unix.F_SETPIPE_SZ, largeBuffer) // As above.
+			}
+		})
 	}
 }
 

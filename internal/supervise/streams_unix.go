@@ -25,9 +25,12 @@ type streams struct {
 	input   *input
 	outputs []*output
 	// fail ends the run.
-	fail      func(error)
-	running   sync.WaitGroup
-	abandoned atomic.Bool
+	fail func(error)
+	// dead is done once the tree is.
+	dead        context.Context
+	declareDead func()
+	running     sync.WaitGroup
+	abandoned   atomic.Bool
 	// writing keeps two streams from using one writer at once.
 	writing sync.Mutex
 }
@@ -37,6 +40,7 @@ type streamFailure struct{ error }
 
 func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 	s = &streams{fail: fail}
+	s.dead, s.declareDead = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
 			s.finish(context.Background())
@@ -127,6 +131,7 @@ func (s *streams) guard(doing string, carry func() error) {
 // finish is called when the tree is dead. It reports whether all output was
 // delivered, which it waits for until shortly after end is done.
 func (s *streams) finish(end context.Context) (delivered bool) {
+	s.declareDead()
 	for _, out := range s.outputs {
 		out.theirs.Close()
 		_ = out.ours.SetReadDeadline(time.Unix(1, 0)) // It fails only if the pipe is already closed.
