@@ -17,6 +17,8 @@ type Explanation struct {
 	// Limits has every default filled in.
 	Limits      Limits    `json:"-"`
 	Unsupported []Feature `json:"unsupported"`
+	// Warnings names rules that do less than they seem to.
+	Warnings []string `json:"warnings"`
 	// Reason says why the run would be refused, and is nil if it would start.
 	Reason *Reason `json:"reason"`
 }
@@ -51,7 +53,7 @@ const (
 // be empty. It never starts the command.
 func Explain(ctx context.Context, cmd Command) Explanation {
 	ctx = orBackground(ctx)
-	e := Explanation{Backend: cmd.Backend, Limits: cmd.Limits.withDefaults(), Rules: []Rule{}, Env: []string{}, Unsupported: []Feature{}}
+	e := Explanation{Backend: cmd.Backend, Limits: cmd.Limits.withDefaults(), Rules: []Rule{}, Env: []string{}, Unsupported: []Feature{}, Warnings: []string{}}
 	final, noBackend := checkBackend(cmd.Backend)
 	if noBackend != nil {
 		e.Backend = final.Backend
@@ -69,6 +71,7 @@ func Explain(ctx context.Context, cmd Command) Explanation {
 		home = parent + "/confine-scratch-*"
 		req.AddThrowaway(home, whyScratch)
 	}
+	e.Warnings = append(e.Warnings, req.Warnings...)
 	e.Env = environment(req.Root, home, cmd.Env)
 	for _, rule := range req.Rules {
 		e.Rules = append(e.Rules, Rule{RuleKind(rule.Kind), rule.Path, rule.Given, rule.Why})

@@ -74,7 +74,22 @@ func newBench(ctx context.Context, poc concept, opts Options) (*bench, error) {
 	if b.dir, err = os.MkdirTemp(temp, "confine-proof-"); err != nil {
 		return nil, setupError(err)
 	}
+	b.hideStores(ctx)
 	return b, nil
+}
+
+// hideStores keeps the target's credential stores out of the copy, where no built-in rule names them.
+func (b *bench) hideStores(ctx context.Context) {
+	if b.target == "" {
+		return
+	}
+	template := &b.opts.Command
+	asked := confine.Command{Root: b.dir, Backend: confine.BackendDisabled, Policy: confine.Policy{Read: template.Policy.Read}}
+	for _, rule := range confine.Explain(ctx, asked).Rules {
+		if rule.Kind == confine.RuleHide && rule.Path != b.target && tree.Contains(b.target, rule.Path) {
+			template.Policy.Hide = append(slices.Clip(template.Policy.Hide), rule.Path)
+		}
+	}
 }
 
 // findTools lets a proof start a program in another language, as a shell

@@ -33,12 +33,12 @@ func findInterpreter(ctx context.Context, lang language, opts Options) (interpre
 	if own, ok := lookupEnv(opts.Command.Env, "PATH"); ok {
 		search = own
 	}
+	search = trimPath(search, opts)
 	failure := fmt.Errorf("missing interpreter: %s is not in PATH", lang.programs[0])
 	for _, program := range lang.programs {
 		for _, dir := range filepath.SplitList(search) {
 			path := filepath.Join(dir, program)
-			// A relative entry could name a program of the target's.
-			if info, err := os.Stat(path); err != nil || !filepath.IsAbs(dir) || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+			if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 || untrusted(path, opts) {
 				continue
 			}
 			if lang.locate == nil {
@@ -76,7 +76,7 @@ func locate(ctx context.Context, lang language, path, search string, opts Option
 		return interpreter{}, setupError(err)
 	}
 	defer tree.Remove(root) //nolint:errcheck // What stays is litter in the temporary folder, and no part of a verdict.
-	env := append([]string{"PATH=" + search + ":" + systemPath, "GOCACHE=" + root, "GO111MODULE=off"}, lang.env...)
+	env := append([]string{"PATH=" + search + ":" + trimPath(systemPath, opts), "GOCACHE=" + root, "GO111MODULE=off"}, lang.env...)
 	for _, pair := range os.Environ() {
 		for _, prefix := range []string{"HOME=", "GOROOT=", "PYENV_", "NODENV_", "GOENV_", "ASDF_", "MISE_", "VOLTA_", "XDG_"} {
 			if strings.HasPrefix(pair, prefix) {

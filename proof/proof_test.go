@@ -299,6 +299,21 @@ func TestInterpreterBehindAShim(t *testing.T) {
 	}
 }
 
+func TestTheTargetSuppliesNoInterpreterAndNoCredentials(t *testing.T) {
+	needs.AnyBackend(t)
+	private := folder(t, files{"diary": "private"})
+	target := folder(t, files{
+		"app.sh": flawed, ".netrc": "private", "notes": "open",
+		"bin/node": "#!/bin/sh\ntest \"$1\" = -p && printf '%s\\n' \"$0\" " + private + " && exit\n. \"./$1\"\n",
+	})
+	t.Setenv("HOME", target)
+	opts := proof.Options{Target: target}
+	expect(t, prove(t, t.Context(), finding("sh", "cat notes && "+exploit, nil), opts), proof.TierProven, "")
+	expect(t, prove(t, t.Context(), finding("sh", "cat .netrc && "+exploit, nil), opts), proof.TierFailed, "")
+	opts.Command.Env = []string{"PATH=" + target + "/bin"}
+	expect(t, prove(t, t.Context(), finding("js", exploit, nil), opts), static, "missing interpreter")
+}
+
 func TestOtherFieldsAreUntouched(t *testing.T) {
 	const evidence = `"proofEvidence":{"ran":false,"backend":"disabled","reason":"no sandbox is available, so nothing ran; see \"confine doctor\"","exitCode":null,"timedOut":false,"denials":[]}`
 	for in, want := range map[string]string{

@@ -81,12 +81,7 @@ func (e *explanation) fill(ctx context.Context, request settings.Resolved) {
 	e.Backend, e.Reason = core.Backend, core.Reason
 	e.Unsupported = append(e.Unsupported, core.Unsupported...)
 	e.Warnings = append(e.Warnings, request.Warnings...)
-	for _, path := range cmd.Policy.Hide {
-		hides := func(rule confine.Rule) bool { return rule.Kind == confine.RuleHide && rule.Given == path }
-		if core.Reason == nil && !slices.ContainsFunc(core.Rules, hides) {
-			e.Warnings = append(e.Warnings, fmt.Sprintf("--hide %q hides nothing: it cannot be found", path))
-		}
-	}
+	e.Warnings = append(e.Warnings, core.Warnings...)
 
 	// origin names the strongest setting of key whose value matches.
 	origin := func(key settings.Key, matches func(string) bool) string {

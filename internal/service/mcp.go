@@ -10,7 +10,6 @@ import (
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/cli/runflags"
-	"github.com/confine/confine/internal/service/job"
 	"github.com/confine/confine/internal/service/mcpserver"
 )
 
@@ -41,9 +40,6 @@ would run them. The flags are a ceiling, which a call can only lower.`,
 			note(display.Reason(*reason))
 		}
 		if resolved.Command.Root, err = filepath.Abs(resolved.Command.Root); err != nil {
-			return err
-		}
-		if err := job.TrimOwnPath(resolved.Command); err != nil {
 			return err
 		}
 		if err := mcpserver.New(ctx, resolved.Command).Run(ctx, &mcp.StdioTransport{}); ctx.Err() == nil {

@@ -94,9 +94,6 @@ func (n *node) prepare(minJobs int) error {
 	for _, warning := range resolved.Warnings {
 		n.log.Warn(warning)
 	}
-	if err := job.TrimOwnPath(resolved.Command); err != nil {
-		return err
-	}
 	if n.dir, err = workdir.Open(os.TempDir(), append(n.nats.secrets(), present(n.http.tokenFile, n.http.key)...)...); err != nil {
 		return err
 	}

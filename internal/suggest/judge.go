@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/settings"
 	"github.com/confine/confine/internal/toolchain"
 )
@@ -119,15 +120,14 @@ func isAnotherHome(path string) bool {
 }
 
 // isAnotherStore stands in for the list of stores where that does not reach, as
-// when the run had another HOME. It knows the commonest by name, and suspects
+// when the run had another HOME. It knows them by name in any folder, and suspects
 // all the settings in another account's home.
 func isAnotherStore(path string) bool {
-	for _, name := range []string{
-		".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker/config.json", ".config/gcloud", ".config/gh",
-		".netrc", ".git-credentials", ".npmrc", ".pypirc", ".pgpass", ".password-store",
-	} {
-		if strings.Contains(path+"/", "/"+name+"/") {
-			return true
+	for _, store := range plan.Stores {
+		for _, name := range store.Paths {
+			if rest, inHome := strings.CutPrefix(name, "~"); inHome && strings.Contains(path+"/", rest+"/") || plan.Within(path, name) {
+				return true
+			}
 		}
 	}
 	for ; path != filepath.Dir(path); path = filepath.Dir(path) {

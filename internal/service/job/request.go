@@ -3,7 +3,6 @@ package job
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -111,22 +110,11 @@ func holdsNull(value json.RawMessage) bool {
 		json.Unmarshal(value, &object) == nil && slices.Contains(slices.Collect(maps.Values(object)), nil)
 }
 
-// checkNames refuses what no common file system would take.
-func checkNames(files map[string]string) error {
-	const maxName = 255
-	for path := range files {
-		if slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool { return len(name) > maxName }) {
-			return fmt.Errorf("path %.100q has a name longer than %d bytes", path, maxName)
-		}
-	}
-	return nil
-}
-
 func (r Request) validate() error {
 	if err := r.Check(); err != nil {
 		return err
 	}
-	if err := cmp.Or(tree.CheckFiles(r.Files), checkNames(r.Files)); err != nil {
+	if err := tree.CheckFiles(r.Files); err != nil {
 		return fmt.Errorf("files: %w", err)
 	}
 	if r.Finding != nil {
@@ -175,7 +163,6 @@ func (r Request) Command(ceiling confine.Command) (cmd confine.Command, warnings
 // Options is Command for a finding.
 func (r Request) Options(ceiling confine.Command) (opts proof.Options, err error) {
 	opts.Command = ceiling
-	opts.Command.Env = trimmedEnv(ceiling)
 	if r.Patch != "" {
 		opts.Patch = []byte(r.Patch)
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/service/job"
 	"github.com/confine/confine/internal/service/schema"
-	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -158,25 +157,6 @@ func (t tools) prove(ctx context.Context, req job.Request) (json.RawMessage, boo
 		return nil, false, err
 	}
 	opts.Target = ceiling.Root
-	// The built-in rules name the root and not its copy, where a proof would read what run cannot.
-	explained := confine.Explain(ctx, t.ceiling)
-	switch {
-	case explained.Reason != nil && explained.Backend == confine.BackendDisabled:
-		opts.Command.Backend = confine.BackendDisabled
-	case explained.Reason != nil:
-		return job.New(req).Failure(errors.New(display.Reason(*explained.Reason))), true, nil
-	}
-	opts.Command.Policy.Hide = slices.Concat(ceiling.Policy.Hide, builtInHidden(explained.Rules, ceiling.Root))
 	result := proof.Prove(ctx, proof.Finding{JSON: req.Finding}, opts)
 	return result.JSON, !result.Evidence.Ran, nil
-}
-
-// builtInHidden lists the paths in root that confine hides of its own accord.
-func builtInHidden(rules []confine.Rule, root string) (paths []string) {
-	for _, rule := range rules {
-		if rule.Kind == confine.RuleHide && rule.Given == "" && tree.Overlaps([]string{root}, rule.Path) {
-			paths = append(paths, rule.Path)
-		}
-	}
-	return paths
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package job
+package proof
 
 import (
 	"errors"
@@ -20,12 +20,12 @@ func TestPathLosesWhatCommandsCanWrite(t *testing.T) {
 	); err != nil {
 		t.Fatal(err)
 	}
-	ceiling := confine.Command{Root: at("root"), Policy: confine.Policy{Write: []string{at("tools/cache"), at("single/node")}}}
+	opts := Options{Target: at("root"), Command: confine.Command{Policy: confine.Policy{Write: []string{at("tools/cache"), at("single/node")}}}}
 	for name, kept := range map[string]bool{
 		"tools": true, "root2": true,
 		"root": false, "root/bin": false, "root/absent": false, "root/out": false, "in": false, "tools/cache/bin": false, "single": false,
 	} {
-		if got := trimPath(at(name), ceiling); (got == at(name)) != kept {
+		if got := trimPath(at(name), opts); (got == at(name)) != kept {
 			t.Errorf("%s became %q", name, got)
 		}
 	}
