@@ -13,6 +13,8 @@ import (
 type queue struct {
 	turns   int
 	waiting []sys.Event
+	// shortWaits rises with each short wait, and falls faster with each long one.
+	shortWaits int
 }
 
 // roundEvery is how many events are taken as they come before each ready tracee has a turn.
@@ -36,7 +38,26 @@ func (t *Tracer) next() (sys.Event, error) {
 		}
 		t.awaitConnection(200 * time.Microsecond)
 	}
-	return sys.Peek(true)
+	return t.await()
+}
+
+// await polls briefly while events are dense: waking an idle processor costs more than most calls do.
+func (t *Tracer) await() (sys.Event, error) {
+	const patience, streak = 80 * time.Microsecond, 200
+	began := time.Now()
+	for t.shortWaits >= streak && time.Since(began) < patience {
+		if event, err := sys.Peek(false); err != nil || event.Tracee != 0 {
+			return event, err
+		}
+		sys.Yield()
+	}
+	event, err := sys.Peek(true)
+	if time.Since(began) < 2*patience {
+		t.shortWaits = min(t.shortWaits+1, 2*streak)
+	} else {
+		t.shortWaits = max(t.shortWaits-streak/10, 0)
+	}
+	return event, err
 }
 
 // gather takes every stop that is ready. A death comes last, as it is left to be measured.

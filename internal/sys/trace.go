@@ -110,6 +110,9 @@ func Peek(block bool) (Event, error) {
 	return Event{Tracee(info.Pid), info.Code != trapped, syscall.Signal(info.Status & 0xff), int(info.Status >> 8)}, nil
 }
 
+// Yield lets another thread have this processor.
+func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
 // HasTracees reports whether the calling thread may still be tracing something.
 func HasTracees() bool {
 	_, err := Peek(false)

@@ -67,6 +67,11 @@ func startLibrary(b bench) {
 	report("confine.Run back to back, 2 GB heap", m[0], m[1], "bubblewrap", 0.65)
 	m = b.medians(100, afterAPause(b.library), afterAPause(b.peer))
 	report("confine.Run after 20 ms pauses", m[0], m[1], "bubblewrap", 0.35)
+	other, turn := b, 0
+	other.root = filepath.Dir(b.root) + "/other"
+	check(os.Mkdir(other.root, 0o755))
+	m = b.medians(100, afterAPause(func() time.Duration { turn++; return []bench{b, other}[turn%2].library() }), afterAPause(b.peer))
+	report("the same, with another root each time", m[0], m[1], "bubblewrap", 0.35)
 	runtime.KeepAlive(heap)
 	debug.FreeOSMemory()
 }
