@@ -172,7 +172,7 @@ func (t *Tracer) awaitConnection(patience time.Duration) {
 		}
 		d := answer(c.err)
 		if a, _ := readAddress(th); a.path == "" {
-			t.judgeAddress(th, unix.Errno(-d.result))
+			_ = t.judgeAddress(th, unix.Errno(-d.result)) // Only a substitute socket needs another errno.
 		}
 		if err := t.carryOut(th, d); err != nil && !errors.Is(err, unix.ESRCH) {
 			t.end()

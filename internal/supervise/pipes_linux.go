@@ -44,7 +44,7 @@ func (o *output) splice(fd int) (err error) {
 		case err == nil && moved == 0:
 			err = errEnded
 		case err == nil:
-			o.moved += int64(moved)
+			o.moved += moved
 		}
 	})
 	return err

@@ -42,7 +42,7 @@ func afterAPause(once func() time.Duration) func() time.Duration {
 
 func (b bench) peer() time.Duration { return run(b.wrapped("/bin/true")) }
 
-func (b bench) library() time.Duration {
+func (b bench) viaRun() time.Duration {
 	began := time.Now()
 	if res := confine.Run(context.Background(), confine.Command{Args: []string{"/bin/true"}, Root: b.root}); res.Status != confine.StatusOK {
 		log.Panicf("%s: %s", res.Status, res.Stderr)
@@ -63,14 +63,14 @@ func startLibrary(b bench) {
 	for i := 0; i < len(heap); i += 4096 {
 		heap[i] = 1
 	}
-	m := b.medians(12, inBursts(b.library), inBursts(b.peer))
+	m := b.medians(12, inBursts(b.viaRun), inBursts(b.peer))
 	report("confine.Run back to back, 2 GB heap", m[0], m[1], "bubblewrap", 0.65)
-	m = b.medians(100, afterAPause(b.library), afterAPause(b.peer))
+	m = b.medians(100, afterAPause(b.viaRun), afterAPause(b.peer))
 	report("confine.Run after 20 ms pauses", m[0], m[1], "bubblewrap", 0.35)
 	other, turn := b, 0
 	other.root = filepath.Dir(b.root) + "/other"
 	check(os.Mkdir(other.root, 0o755))
-	m = b.medians(100, afterAPause(func() time.Duration { turn++; return []bench{b, other}[turn%2].library() }), afterAPause(b.peer))
+	m = b.medians(100, afterAPause(func() time.Duration { turn++; return []bench{b, other}[turn%2].viaRun() }), afterAPause(b.peer))
 	report("the same, with another root each time", m[0], m[1], "bubblewrap", 0.35)
 	runtime.KeepAlive(heap)
 	debug.FreeOSMemory()
@@ -86,7 +86,7 @@ func manyAtOnce(b bench) {
 			for range width {
 				all.Go(func() {
 					for started.Add(1) <= total {
-						b.library()
+						b.viaRun()
 					}
 				})
 			}
