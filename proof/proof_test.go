@@ -300,7 +300,7 @@ func TestInterpreterBehindAShim(t *testing.T) {
 }
 
 func TestTheTargetSuppliesNoInterpreterAndNoCredentials(t *testing.T) {
-	needs.AnyBackend(t)
+	needs.Backend(t, confine.BackendNamespace)
 	private := folder(t, files{"diary": "private"})
 	target := folder(t, files{
 		"app.sh": flawed, ".netrc": "private", "notes": "open",
@@ -309,7 +309,7 @@ func TestTheTargetSuppliesNoInterpreterAndNoCredentials(t *testing.T) {
 	t.Setenv("HOME", target)
 	opts := proof.Options{Target: target}
 	expect(t, prove(t, t.Context(), finding("sh", "cat notes && "+exploit, nil), opts), proof.TierProven, "")
-	expect(t, prove(t, t.Context(), finding("sh", "cat .netrc && "+exploit, nil), opts), proof.TierFailed, "")
+	expect(t, prove(t, t.Context(), finding("sh", "cat .netrc && "+exploit, nil), opts), static, "blocked")
 	opts.Command.Env = []string{"PATH=" + target + "/bin"}
 	expect(t, prove(t, t.Context(), finding("js", exploit, nil), opts), static, "missing interpreter")
 }
