@@ -4,6 +4,7 @@ package sys
 
 import (
 	"reflect"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -42,7 +43,8 @@ func withholdMemory(arena unsafe.Pointer) {
 	var robustList, size uintptr
 	_, _, errno := unix.RawSyscall(unix.SYS_GET_ROBUST_LIST, 0, uintptr(unsafe.Pointer(&robustList)), uintptr(unsafe.Pointer(&size)))
 	// The kernel writes to a C library's thread, and a relocated image lies among the other mappings.
-	if errno != 0 || robustList != 0 || reflect.ValueOf(withholdMemory).Pointer() >= low {
+	// The rest is known to work only on x86-64.
+	if runtime.GOARCH != "amd64" || errno != 0 || robustList != 0 || reflect.ValueOf(withholdMemory).Pointer() >= low {
 		start, size := heapBlock()
 		advise(start, size, unix.MADV_DONTFORK)
 		return
