@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/confine/confine/internal/tree"
 )
 
 // Name names a toolchain, and the preset for it.
@@ -71,8 +73,7 @@ func Find(name Name, site Site) Kit {
 
 // Within reports whether path is dir or lies in it, by name alone.
 func Within(path, dir string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return dir != "" && err == nil && filepath.IsLocal(rel)
+	return dir != "" && tree.Contains(dir, path)
 }
 
 // home returns a path under the caller's home, or nothing if there is no home.
