@@ -9,6 +9,7 @@ func linuxPlan(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	trace := req.Observe && !host.NoTracing
 	p.Guards = plan.Guards{
 		Trace: trace, WatchReads: trace && req.ObserveReads, WatchMappings: trace && req.Limits.AddressSpace != 0, NoSetuid: host.Root,
+		WatchMemory: trace && req.Limits.Memory != 0, BoundFiles: req.Limits.FileSize != 0,
 	}
 	switch {
 	case host.LandlockABI >= plan.ABISockets:

@@ -78,6 +78,7 @@ type Request struct {
 	Unsupported []plan.Feature
 	Rules       []Rule
 	Warnings    []string
+	MountFacts
 	// Git watches what cannot be protected.
 	Git GitWatch
 }

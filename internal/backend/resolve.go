@@ -26,6 +26,7 @@ func Resolve(spec Spec) (*Request, *plan.Failure) {
 		r.findRoot, r.grantWrites, r.grantReads, r.grantSockets, r.grantDevices,
 		r.coverGit, // It may grant more, so it comes before every restriction.
 		r.protectPolicies, r.restrictAsked, r.hideCredentials,
+		r.coverMounts, // It repeats each restriction, so it comes after them all.
 		r.settle, r.findDir,
 	} {
 		if failure := step(); failure != nil {

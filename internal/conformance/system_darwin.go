@@ -61,3 +61,5 @@ func lowerGuard() error             { return nil }
 func (*trial) landlockABI() int     { return 0 }
 func systemNetworkChecks() []check  { return nil }
 func systemLifetimeChecks() []check { return nil }
+
+func systemChecks() []check { return nil }

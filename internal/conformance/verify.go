@@ -39,7 +39,7 @@ type check struct {
 func allChecks() []check {
 	return slices.Concat(
 		writeChecks(), networkChecks(), environmentChecks(), privilegeChecks(), processChecks(),
-		lifetimeChecks(), resultChecks(), programChecks(), denialChecks(), limitChecks(), policyChecks(),
+		lifetimeChecks(), resultChecks(), programChecks(), denialChecks(), limitChecks(), policyChecks(), systemChecks(),
 	)
 }
 

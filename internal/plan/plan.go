@@ -168,6 +168,10 @@ type Guards struct {
 	WatchReads bool
 	// WatchMappings reports mappings that the address-space limit refuses.
 	WatchMappings bool
+	// WatchMemory follows the memory that no page table shows.
+	WatchMemory bool
+	// BoundFiles covers the calls that grow a file past the file-size limit unchecked.
+	BoundFiles bool
 	// NoSetuid refuses the set-user-ID and set-group-ID bits on files.
 	NoSetuid bool
 	// SharedHost covers what namespaces would: metadata, other processes and IPC objects.

@@ -43,6 +43,7 @@ func For(g plan.Guards) *Table {
 		return table.(*Table)
 	}
 	b := &builder{Guards: g, rules: make([]Rule, 0, 160)}
+	b.limits()
 	b.kernelSurface()
 	b.processes()
 	b.files()

@@ -15,8 +15,13 @@ import (
 	"testing"
 )
 
-// User is the uid and gid of the ordinary user that root's tests run as.
-const User = 65534
+// User is the uid and gid of the ordinary user that root's tests run as, and
+// SecondGroup is that user's other group. Neither is 65534: a user namespace
+// shows every foreign owner as that, which hides faults of ownership.
+const (
+	User        = 1234
+	SecondGroup = 2345
+)
 
 // AlsoAsUser, when the test runs as root, runs it once more as [User] after it
 // has passed. That run has a HOME and TMPDIR of its own, the part of PATH that

@@ -16,7 +16,7 @@ func Become(cmd *exec.Cmd) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: User, Gid: User}
+	cmd.SysProcAttr.Credential = &syscall.Credential{Uid: User, Gid: User, Groups: []uint32{SecondGroup}}
 }
 
 func writeProgram(path string, image []byte) error {

@@ -1,0 +1,3 @@
+package conformance
+
+func brokerChecks() []check { return nil }

@@ -1,0 +1,3 @@
+package conformance
+
+func endingChecks() []check { return nil }

@@ -1,0 +1,3 @@
+package conformance
+
+func failureChecks() []check { return nil }

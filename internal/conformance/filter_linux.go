@@ -1,0 +1,3 @@
+package conformance
+
+func filterChecks() []check { return nil }

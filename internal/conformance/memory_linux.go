@@ -1,0 +1,3 @@
+package conformance
+
+func memoryChecks() []check { return nil }

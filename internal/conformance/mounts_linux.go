@@ -1,0 +1,3 @@
+package conformance
+
+func mountChecks() []check { return nil }

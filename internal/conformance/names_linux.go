@@ -1,0 +1,3 @@
+package conformance
+
+func nameChecks() []check { return nil }

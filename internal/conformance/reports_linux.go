@@ -1,0 +1,3 @@
+package conformance
+
+func reportChecks() []check { return nil }

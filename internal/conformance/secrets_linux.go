@@ -1,0 +1,3 @@
+package conformance
+
+func secretChecks() []check { return nil }
