@@ -11,6 +11,7 @@ func linuxPlan(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 		Trace: trace, WatchReads: trace && req.ObserveReads, WatchMappings: trace && req.Limits.AddressSpace != 0, NoSetuid: host.Root,
 		WatchMemory: trace && req.Limits.Memory != 0, BoundFiles: req.Limits.FileSize != 0,
 	}
+	p.Guards.Devices = len(req.GrantedDevices) > 0
 	switch {
 	case host.LandlockABI >= plan.ABISockets:
 		p.Guards.Sockets = plan.SocketsLandlock

@@ -172,6 +172,8 @@ type Guards struct {
 	WatchMemory bool
 	// BoundFiles covers the calls that grow a file past the file-size limit unchecked.
 	BoundFiles bool
+	// Devices lets through the requests that a granted device may have.
+	Devices bool
 	// NoSetuid refuses the set-user-ID and set-group-ID bits on files.
 	NoSetuid bool
 	// SharedHost covers what namespaces would: metadata, other processes and IPC objects.
