@@ -12,15 +12,8 @@ import (
 	"github.com/confine/confine/internal/sys"
 )
 
-// Requests and masks that x/sys does not name.
+// Masks that x/sys does not name.
 const (
-	// SetXattrRequest is FS_IOC_FSSETXATTR.
-	SetXattrRequest = 0x401c5820
-	getXattrRequest = 0x801c581f
-	mapRequest      = 0xc020660b // FS_IOC_FIEMAP
-	setOwnerRequest = 0x8901     // FIOSETOWN
-	requestFamily   = 0xff00
-
 	// SocketType is the part of a socket's type that is not flags.
 	SocketType = 0xf
 	// SetuidBits are the bits that would lend a file's owner to whoever runs it.
@@ -190,32 +183,6 @@ func (b *builder) files() {
 	}
 }
 
-func (b *builder) requests() {
-	b.refuse(unix.SYS_IOCTL, "ioctl(TIOCSTI)", unix.EPERM, "it types into a terminal", is(1, unix.TIOCSTI))
-	b.refuse(unix.SYS_IOCTL, "ioctl(TIOCLINUX)", unix.EPERM, "it pastes into a console", is(1, unix.TIOCLINUX))
-	b.refuse(unix.SYS_FCNTL, "fcntl(F_SETLEASE)", unix.EPERM, "a lease stalls the host's programs", is(1, unix.F_SETLEASE))
-	b.refuse(unix.SYS_FCNTL, "fcntl(F_SET_RW_HINT)", unix.EPERM, "it changes a file that is open for reading", is(1, unix.F_SET_RW_HINT))
-	flags := Rule{Nr: unix.SYS_IOCTL, Do: WatchPath, Path: &setFlagsIoctl}
-	if b.SharedHost {
-		flags.Do, flags.Errno = BrokerPath, unix.EPERM
-	}
-	b.add(flags, is(1, unix.FS_IOC_SETFLAGS))
-	b.add(flags, is(1, SetXattrRequest))
-	if !b.SharedHost {
-		return
-	}
-	// With no read-only mount, many requests change a file that is open only for reading.
-	b.refuse(unix.SYS_IOCTL, "ioctl(FIOSETOWN)", unix.EPERM, "it aims signals at any process", is(1, setOwnerRequest))
-	b.refuse(unix.SYS_IOCTL, "ioctl(SIOCSPGRP)", unix.EPERM, "it aims signals at any process", is(1, unix.SIOCSPGRP))
-	allow := Rule{Nr: unix.SYS_IOCTL, Do: Allow}
-	b.add(allow, masked(1, requestFamily, unix.TCGETS&requestFamily))
-	b.add(allow, masked(1, requestFamily, unix.SIOCGIFCONF&requestFamily))
-	for _, request := range []uint32{unix.FS_IOC_GETFLAGS, getXattrRequest, mapRequest, unix.FICLONE, unix.FICLONERANGE, unix.RNDGETENTCNT} {
-		b.add(allow, is(1, request))
-	}
-	b.refuse(unix.SYS_IOCTL, "ioctl", unix.ENOTTY, "only terminal, socket and harmless file requests are known to be safe")
-}
-
 func (b *builder) sockets() {
 	socket := func(do Action, errno syscall.Errno, when ...Cond) {
 		b.add(Rule{Nr: unix.SYS_SOCKET, Do: do, Errno: errno}, when...)
@@ -231,11 +198,11 @@ func (b *builder) sockets() {
 		socket(Substitute, unix.EACCES, local)
 	}
 	socket(Allow, 0, local)
-	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
+	for _, domain := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		if b.Offline {
-			socket(Substitute, unix.EACCES, is(0, family))
+			socket(Substitute, unix.EACCES, is(0, domain))
 		} else {
-			socket(Allow, 0, is(0, family))
+			socket(Allow, 0, is(0, domain))
 		}
 	}
 	socket(Allow, 0, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE))
