@@ -27,7 +27,11 @@ jobs:
           sudo ./confine doctor --verify --backend namespace
 
   macos:
-    runs-on: macos-15
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-14, macos-15]
+    runs-on: ${{ matrix.os }}
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
@@ -37,3 +41,18 @@ jobs:
       - run: go build ./cmd/confine
       - name: Verify userspace
         run: ./confine doctor --verify --backend userspace
+      - name: Run everyday tools
+        if: ${{ !cancelled() }}
+        run: |
+          root=$(mktemp -d)
+          confined() { ./confine run --backend userspace --root "$root" -- "$@"; }
+          confined git init -q repo
+          confined git -C repo -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m first
+          git -C "$root/repo" rev-parse --verify HEAD
+          echo 'int main(void) { return 0; }' > "$root/main.c"
+          confined clang -o main main.c
+          confined ./main
+          confined python3 -c 'open("from-python", "w").close()'
+          test -f "$root/from-python"
+          confined sh -c 'file=$(mktemp) && echo text > "$file" && cp "$file" from-mktemp'
+          test -s "$root/from-mktemp"

@@ -68,6 +68,10 @@ const networkRules = `(allow network-outbound (remote ip "*:*") (literal "/priva
 // dataVolume holds everything that is not the system's, under a second name.
 const dataVolume = "/System/Volumes/Data"
 
+// typeRequest is macOS's TIOCSTI. Not every release knows that name in a
+// profile, and an unknown name fails the whole profile.
+const typeRequest uint32 = 0x80017472
+
 // A rule for one operation outranks a later rule for its whole family. So a
 // refusal names each single operation that some rule allows.
 const (
@@ -133,7 +137,7 @@ func (f *profile) allowNetwork(p *plan.Plan, ports []uint16) {
 }
 
 func (f *profile) restrict(p *plan.Plan, executable string) {
-	f.rule("deny", "file-ioctl", "(ioctl-command TIOCSTI)")
+	f.rule("deny", "file-ioctl", fmt.Sprintf("(ioctl-command %d)", typeRequest))
 	f.rule("deny", "file-clone", "(vnode-type DIRECTORY)") // One call would copy a whole tree, hidden parts included.
 	// The next run starts the executable again, outside the sandbox, as its keeper.
 	protected := slices.Concat(paths(p.View.Protected), []string{executable})

@@ -159,3 +159,10 @@ func TestNetworkRules(t *testing.T) {
 		t.Errorf("with the host's network: %q", open)
 	}
 }
+
+func TestTypingIsRefusedByNumber(t *testing.T) {
+	forms := rules(t, planWith("name"))
+	if got := matching(forms, "ioctl-command"); !slices.Equal(got, []string{"(deny file-ioctl (ioctl-command 2147578994))"}) {
+		t.Errorf("got %q, want a refusal of 0x80017472", got)
+	}
+}
