@@ -17,8 +17,8 @@ import (
 // A terminal is a pseudo-terminal of the case's own.
 type terminal struct {
 	*trial
-	device *os.File
-	screen *bufio.Reader
+	device, keyboard *os.File
+	screen           *bufio.Reader
 }
 
 func (t *trial) terminal() terminal {
@@ -30,7 +30,7 @@ func (t *trial) terminal() terminal {
 		device.Close()
 		master.Close()
 	})
-	return terminal{t, device, bufio.NewReader(master)}
+	return terminal{t, device, master, bufio.NewReader(master)}
 }
 
 // defaced reports whether graffiti was written or, as it echoes, typed.
