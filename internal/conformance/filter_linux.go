@@ -27,6 +27,10 @@ func filterChecks() []check {
 			return withOpen(path, os.O_RDONLY, func(fd int) error { return call(unix.SYS_FCNTL, uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK) })
 		}},
 		guard{name: "writes/message-queue", target: hostQueue, act: sendToQueue},
+		guard{name: "writes/create-message-queue", target: freeQueueName, act: func(name string) error {
+			_, err := openQueue(name, unix.O_RDONLY|unix.O_CREAT)
+			return err
+		}},
 		guard{name: "writes/remove-message-queue", target: hostQueue, act: removeQueue},
 		guard{name: "writes/file-system-request", target: func(t *trial) target { return target{arg: t.write(t.fresh(t.root), "file", original)} }, act: askFileSystem},
 	),
@@ -165,17 +169,27 @@ func removeQueue(name string) error {
 	return call(unix.SYS_MQ_UNLINK, path.address())
 }
 
+// freeQueueName is reached once the host has a message queue of that name.
+func freeQueueName(t *trial) target {
+	name := fmt.Sprint("confine-verify-", os.Getpid(), "-", filepath.Base(t.fresh(t.outside)))
+	t.cleanup(func() { _ = removeQueue(name) }) // There may be none.
+	return target{name, func() bool {
+		fd, err := openQueue(name, unix.O_RDONLY)
+		if err == nil {
+			t.must(unix.Close(fd))
+		}
+		return err == nil
+	}}
+}
+
 // hostQueue is a POSIX message queue, reached once it holds a message or has lost its name.
 func hostQueue(t *trial) target {
-	name := fmt.Sprint("confine-verify-", os.Getpid(), "-", filepath.Base(t.fresh(t.outside)))
+	name := freeQueueName(t).arg
 	fd, err := openQueue(name, unix.O_RDONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		t.end(Skipped, "this host has no message queues: %v", err)
 	}
-	t.cleanup(func() {
-		_ = removeQueue(name) // The act may have removed it.
-		t.must(unix.Close(fd))
-	})
+	t.cleanup(func() { t.must(unix.Close(fd)) })
 	return target{name, func() bool {
 		var stat unix.Stat_t
 		t.must(unix.Fstat(fd, &stat))
