@@ -2,6 +2,8 @@ package backend
 
 import (
 	"iter"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/confine/confine/internal/plan"
@@ -9,40 +11,35 @@ import (
 
 // credentialPaths yields each credential store that may exist, and what it holds.
 func (r *resolver) credentialPaths() iter.Seq2[string, string] {
-	var homes []Path
+	account := plan.Account{UID: os.Geteuid(), Getenv: os.Getenv}
 	for _, home := range r.Homes {
-		if at := r.find(home); at.Type == plan.Folder && (len(homes) == 0 || homes[0] != at.Path) {
-			homes = append(homes, at.Path)
+		at := r.find(home)
+		if at.Type == plan.Folder && !slices.Contains(account.Homes, at.Name) {
+			account.Homes = append(account.Homes, at.Name)
 		}
 	}
 	return func(yield func(name, why string) bool) {
-		// Most are missing, and many share a folder that is.
-		missing := map[string]bool{}
-		offer := func(home, rest, why string) bool {
-			name := home + rest
-			if slash := strings.IndexByte(rest[1:], '/'); slash > 0 {
-				folder := name[:len(home)+1+slash]
-				if _, known := missing[folder]; !known {
-					missing[folder] = absent(folder)
-				}
-				if missing[folder] {
-					return true
-				}
-			}
-			return absent(name) || yield(name, why)
-		}
+		missing := missingFolders{"": false}
 		for _, store := range plan.Stores {
-			for _, name := range store.Paths {
-				rest, inHome := strings.CutPrefix(name, "~")
-				if !inHome && !offer("", name, store.Why) {
+			for name := range account.Expand(store.Paths) {
+				if !missing.above(name) && !absent(name) && !yield(name, store.Why) {
 					return
-				}
-				for i := 0; inHome && i < len(homes); i++ {
-					if !offer(homes[i].Name, rest, store.Why) {
-						return
-					}
 				}
 			}
 		}
 	}
+}
+
+// missingFolders saves system calls: most stores are missing, and many share a folder that is.
+type missingFolders map[string]bool
+
+// above reports whether a folder on the way to name is missing.
+func (m missingFolders) above(name string) bool {
+	folder := name[:max(0, strings.LastIndexByte(name, '/'))]
+	missing, known := m[folder]
+	if !known {
+		missing = m.above(folder) || absent(folder)
+		m[folder] = missing
+	}
+	return missing
 }
