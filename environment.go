@@ -2,7 +2,6 @@ package confine
 
 import (
 	"runtime"
-	"slices"
 	"strings"
 )
 
@@ -12,12 +11,15 @@ func environment(root, home string, pairs []string) []string {
 	if runtime.GOOS == "darwin" {
 		lang = "LANG=C"
 	}
-	env := []string{"PATH=/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin", lang, "ROOT=" + root, "HOME=" + home, "TMPDIR=" + home}
-	for _, pair := range pairs {
-		prefix := pair[:strings.IndexByte(pair, '=')+1]
-		if at := slices.IndexFunc(env, func(set string) bool { return strings.HasPrefix(set, prefix) }); at >= 0 {
+	base := []string{"PATH=/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin", lang, "ROOT=" + root, "HOME=" + home, "TMPDIR=" + home}
+	var env []string
+	index := map[string]int{}
+	for _, pair := range append(base, pairs...) {
+		name, _, _ := strings.Cut(pair, "=")
+		if at, set := index[name]; set {
 			env[at] = pair
 		} else {
+			index[name] = len(env)
 			env = append(env, pair)
 		}
 	}

@@ -115,7 +115,10 @@ type Denial struct {
 	Tolerated bool `json:"tolerated"`
 	// Hint is the narrowest flag that would allow it, such as
 	// "--write /srv/data", quoted for a shell. It is empty if no flag would.
+	// Where that flag is not safe to paste, Hint is --tolerate instead.
 	Hint string `json:"hint"`
+	// Why is the reason that Hint is --tolerate, and is empty otherwise.
+	Why string `json:"why,omitempty"`
 }
 
 // Op is the kind of a [Denial].

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/confine/confine/internal/plan"
 )
 
 const resultVersion = 1
@@ -20,19 +22,21 @@ type resultJSON struct {
 }
 
 // MarshalJSON writes the streams as text, and in base64 as well if they are
-// not UTF-8. Lists are never null.
+// not UTF-8. Lists are never null, and characters that a terminal would obey
+// or hide are escaped.
 func (r Result) MarshalJSON() ([]byte, error) {
 	if r.Version == 0 {
 		r.Version = resultVersion
 	}
 	r.Unsupported, r.Denials, r.Warnings = list(r.Unsupported), list(r.Denials), list(r.Warnings)
-	return json.Marshal(resultJSON{
+	data, err := json.Marshal(resultJSON{
 		resultFields: resultFields(r),
 		Stdout:       string(r.Stdout),
 		Stderr:       string(r.Stderr),
 		StdoutBase64: unlessText(r.Stdout),
 		StderrBase64: unlessText(r.Stderr),
 	})
+	return plan.EscapeJSON(data), err
 }
 
 // UnmarshalJSON reads a result of this or an earlier version, ignoring keys

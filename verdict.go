@@ -1,8 +1,11 @@
 package confine
 
 import (
+	"os"
 	"strings"
 
+	"github.com/confine/confine/internal/backend"
+	"github.com/confine/confine/internal/hint"
 	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/supervise"
 )
@@ -14,8 +17,10 @@ func verdict(name Backend, p *plan.Plan, report supervise.Report) Result {
 	if p.Guards.Trace {
 		r.DenialSource = SourceKernel
 	}
+	never := neverOffered(p)
 	for _, d := range report.Denials {
-		r.Denials = append(r.Denials, Denial{Op(d.Op), d.Target, d.Count, d.Tolerated, d.Hint})
+		flag, why := never.Review(d)
+		r.Denials = append(r.Denials, Denial{Op(d.Op), d.Target, d.Count, d.Tolerated, flag, string(why)})
 		r.Denied = r.Denied || !d.Tolerated
 	}
 	if report.Exited {
@@ -40,6 +45,22 @@ func verdict(name Backend, p *plan.Plan, report supervise.Report) Result {
 	return r
 }
 
+// neverOffered is what no hint for a run under p may grant.
+func neverOffered(p *plan.Plan) *hint.List {
+	builtin := func(list []plan.Restriction) (paths []string) {
+		for _, r := range list {
+			if r.Builtin {
+				paths = append(paths, r.Path)
+			}
+		}
+		return paths
+	}
+	return &hint.List{
+		Account: plan.Account{Homes: backend.Homes(), UID: os.Geteuid(), Getenv: os.Getenv},
+		Hidden:  builtin(p.View.Hidden), Protected: builtin(p.View.Protected),
+	}
+}
+
 // refusal is the result of a run that never began.
 func refusal(name Backend, failure *plan.Failure) Result {
 	r := Result{
@@ -47,7 +68,7 @@ func refusal(name Backend, failure *plan.Failure) Result {
 		Unsupported: []Feature{}, DenialSource: SourceStderr, Denials: []Denial{}, Usage: Usage{MemoryMethod: MemoryNone},
 	}
 	if failure != nil {
-		r.Stderr = []byte(failure.Message)
+		r.Stderr = []byte(r.Reason.Message)
 	}
 	return r
 }
@@ -62,7 +83,7 @@ func reasonFor(failure *plan.Failure) *Reason {
 	if failure == nil {
 		return nil
 	}
-	return &Reason{ReasonCode(failure.Code), failure.Message, failure.Hint}
+	return &Reason{ReasonCode(failure.Code), plan.Shorten(failure.Message), failure.Hint}
 }
 
 func features(list []plan.Feature) []Feature {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -69,7 +68,7 @@ func newShowCommand() *cobra.Command {
 			changes, err := overlay.Changes(args[0])
 			for i := 0; i < len(changes) && err == nil; i++ {
 				if asJSON {
-					err = json.NewEncoder(cmd.OutOrStdout()).Encode(changes[i])
+					err = display.JSON(cmd.OutOrStdout(), changes[i])
 				} else {
 					err = printChange(cmd.OutOrStdout(), changes[i])
 				}

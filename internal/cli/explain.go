@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -38,7 +37,7 @@ came from. No command runs. The exit status is 125 if the run would be refused.`
 			told.fill(cmd.Context(), request)
 		}
 		if request.JSON {
-			err = json.NewEncoder(cmd.OutOrStdout()).Encode(told)
+			err = display.JSON(cmd.OutOrStdout(), told)
 		} else {
 			err = told.print(cmd.OutOrStdout(), cmd.ErrOrStderr())
 		}
@@ -83,44 +82,70 @@ func (e *explanation) fill(ctx context.Context, request settings.Resolved) {
 	e.Warnings = append(e.Warnings, request.Warnings...)
 	e.Warnings = append(e.Warnings, core.Warnings...)
 
-	// origin names the strongest setting of key whose value matches.
-	origin := func(key settings.Key, matches func(string) bool) string {
-		for _, s := range slices.Backward(request.Applied) {
-			if s.Key == key && matches(s.Value) {
-				return s.Origin
-			}
-		}
-		return originDefault
-	}
+	origins := indexOrigins(request.Applied)
 	add := func(key settings.Key, value, origin, why string) {
 		e.Rules = append(e.Rules, explainedRule{key, value, origin, why})
 	}
 	for _, rule := range core.Rules {
 		key, from := settings.Key(rule.Kind), originBuiltIn
 		if rule.Given != "" {
-			given := func(value string) bool { return value == rule.Given }
-			if from = origin(key, given); from == originDefault {
-				from = origin(settings.Policy, given)
+			if from = origins.of(key, rule.Given); from == originDefault {
+				from = origins.of(settings.Policy, rule.Given)
 			}
 		}
 		add(key, rule.Path, from, rule.Why)
 	}
 	for _, path := range request.Unmade {
-		add(settings.Write, path, origin(settings.Write, func(value string) bool { return value == path }), "made by the first run")
+		add(settings.Write, path, origins.of(settings.Write, path), "made by the first run")
 	}
 	for _, pair := range core.Env {
 		name, _, _ := strings.Cut(pair, "=")
-		add(settings.Env, pair, origin(settings.Env, func(value string) bool { return value == name || value == pair }), "")
+		add(settings.Env, pair, origins.of(settings.Env, name, pair), "")
 	}
 	for _, spec := range settings.Specs {
 		for _, value := range otherValues(request, core.Limits, spec.Key) {
-			add(spec.Key, value, origin(spec.Key, func(given string) bool { return spec.Arity != settings.List || given == value }), "")
+			add(spec.Key, value, origins.of(spec.Key, value, anyValue), "")
 		}
 	}
-	order := func(key settings.Key) int {
-		return slices.IndexFunc(settings.Specs, func(spec settings.Spec) bool { return spec.Key == key })
+	order := map[settings.Key]int{}
+	for i, spec := range settings.Specs {
+		order[spec.Key] = i
 	}
-	slices.SortStableFunc(e.Rules, func(a, b explainedRule) int { return order(a.Key) - order(b.Key) })
+	slices.SortStableFunc(e.Rules, func(a, b explainedRule) int { return order[a.Key] - order[b.Key] })
+}
+
+// originIndex finds the setting that gave a value.
+type originIndex struct {
+	applied []settings.Setting
+	// last holds the position of the strongest setting of each key and value, counted from 1.
+	last map[settings.Setting]int
+}
+
+// anyValue stands for the value of a key that takes only one, however it was spelt.
+const anyValue = ""
+
+func indexOrigins(applied []settings.Setting) originIndex {
+	index := originIndex{applied, map[settings.Setting]int{}}
+	for i, s := range applied {
+		index.last[settings.Setting{Key: s.Key, Value: s.Value}] = i + 1
+		spec, _ := settings.Lookup(s.Key) // Only known keys are applied.
+		if spec.Arity != settings.List {
+			index.last[settings.Setting{Key: s.Key, Value: anyValue}] = i + 1
+		}
+	}
+	return index
+}
+
+// of names the strongest setting of key that has one of values.
+func (o originIndex) of(key settings.Key, values ...string) string {
+	strongest := 0
+	for _, value := range values {
+		strongest = max(strongest, o.last[settings.Setting{Key: key, Value: value}])
+	}
+	if strongest == 0 {
+		return originDefault
+	}
+	return o.applied[strongest-1].Origin
 }
 
 // otherValues returns the effective values of a key that is neither a rule on a path nor a variable.

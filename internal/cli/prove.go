@@ -20,6 +20,7 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/cli/runflags"
 	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
@@ -104,7 +105,7 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 			unsupported = append(unsupported, result.Evidence.Unsupported...)
 			slices.Sort(unsupported)
 			unsupported = slices.Compact(unsupported)
-			return result.JSON, nil
+			return plan.EscapeJSON(result.JSON), nil
 		},
 	}
 	if req.asJSON {

@@ -18,6 +18,7 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/cli/runflags"
 	"github.com/confine/confine/internal/cli/terminal"
+	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/settings"
 	"github.com/confine/confine/overlay"
@@ -142,11 +143,12 @@ func invalid(err error) confine.Result { return failure(confine.ReasonInvalid, e
 
 // failure is the result of a request that never reached a backend.
 func failure(code confine.ReasonCode, err error) confine.Result {
+	message := plan.Shorten(err.Error())
 	return confine.Result{
 		Status:       confine.StatusError,
 		Backend:      confine.BackendDisabled,
-		Reason:       &confine.Reason{Code: code, Message: err.Error()},
-		Stderr:       []byte(err.Error()),
+		Reason:       &confine.Reason{Code: code, Message: message},
+		Stderr:       []byte(message),
 		DenialSource: confine.SourceStderr,
 		Usage:        confine.Usage{MemoryMethod: confine.MemoryNone},
 	}

@@ -25,8 +25,8 @@ func newSuggestCommand() *cobra.Command {
 		Long: `Print the smallest policy file that allows the denials in REPORT, which is the
 result of "confine run --report" or "--json"; - is standard input.
 
-Credential stores and the whole home folder are never proposed. The command
-chose what to attempt, so read the file before you use it.`,
+Credential stores, a home folder and files that the host later runs are never
+proposed. The command chose what to attempt, so read the file before you use it.`,
 		Example: `  confine run --report report.json -- make
   confine suggest report.json > confine.toml
   confine run --policy confine.toml -- make`,

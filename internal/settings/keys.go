@@ -233,7 +233,7 @@ func add[T comparable](list []T, item T) []T {
 func addPort(ports []int, text string) ([]int, error) {
 	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
 	if err != nil || port == 0 {
-		return ports, fmt.Errorf("%q is not a port from 1 to 65535", text)
+		return ports, fmt.Errorf("%.64q is not a port from 1 to 65535", text)
 	}
 	return add(ports, int(port)), nil
 }
@@ -241,7 +241,7 @@ func addPort(ports []int, text string) ([]int, error) {
 func choose[T ~string](key Key, text string) (T, error) {
 	word := strings.ToLower(strings.TrimSpace(text))
 	if !slices.Contains(Choices(key), word) {
-		return "", fmt.Errorf("unknown %s %q: use one of %s", key, text, strings.Join(Choices(key), ", "))
+		return "", fmt.Errorf("unknown %s %.64q: use one of %s", key, text, strings.Join(Choices(key), ", "))
 	}
 	return T(word), nil
 }
@@ -253,7 +253,7 @@ func parseSwitch(text string) (bool, error) {
 	case "false", "no", "off", "0":
 		return false, nil
 	}
-	return false, fmt.Errorf("%q is neither true nor false", text)
+	return false, fmt.Errorf("%.64q is neither true nor false", text)
 }
 
 // setVariable takes K=V, or K for the caller's value if the caller has one.

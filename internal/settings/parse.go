@@ -11,6 +11,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/confine/confine/internal/plan"
 )
 
 // FileVersion is the version of the format of policy files.
@@ -47,12 +49,12 @@ func parse(name string, data []byte) ([]Setting, error) {
 		switch {
 		case node.Kind != unstable.KeyValue:
 			if table = path; node.Kind != unstable.Table || !slices.Equal(path, []string{string(Env)}) {
-				err = p.errorf(line, "unknown table [%s]: keys go at the top of the file", strings.Join(path, "."))
+				err = p.errorf(line, "unknown table [%.64s]: keys go at the top of the file", strings.Join(path, "."))
 			}
 		case table == nil && slices.Equal(path, []string{versionKey}):
 			// A later version explains any other fault, so it is reported first.
 			if text, _ := scalar(node.Value()); text != strconv.Itoa(FileVersion) {
-				return nil, p.errorf(line, "version %q is not one that this release reads (%d)", text, FileVersion)
+				return nil, p.errorf(line, "version %.64q is not one that this release reads (%d)", text, FileVersion)
 			}
 		case slices.Equal(table, []string{string(Env)}) && len(path) == 1 && isKey(path[0]):
 			// TOML gives a table every line below it, so a rule added at the end would do nothing.
@@ -76,7 +78,7 @@ func isKey(name string) bool {
 func (p *fileParser) assign(path []string, value *unstable.Node, line int) error {
 	name := strings.Join(path, ".")
 	if earlier, ok := p.seen[name]; ok {
-		return p.errorf(line, "%s is already set on line %d", name, earlier)
+		return p.errorf(line, "%.64s is already set on line %d", name, earlier)
 	}
 	p.seen[name] = line
 	if len(path) == 2 && Key(path[0]) == Env {
@@ -85,7 +87,7 @@ func (p *fileParser) assign(path []string, value *unstable.Node, line int) error
 	spec, ok := Lookup(Key(name))
 	switch {
 	case !ok:
-		return p.errorf(line, "unknown key %q (did you mean %q?)", name, Nearest(name))
+		return p.errorf(line, "unknown key %.64q (did you mean %q?)", name, Nearest(name))
 	case value.Kind == unstable.InlineTable && spec.Key == Env:
 		for pairs := value.Children(); pairs.Next(); {
 			inner, line := p.key(pairs.Node())
@@ -157,7 +159,7 @@ func (p *fileParser) line(offset int) int {
 }
 
 func (p *fileParser) errorf(line int, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %s", p.name, line, fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s:%d: %s", p.name, line, plan.Shorten(fmt.Sprintf(format, args...)))
 }
 
 func (p *fileParser) syntaxError() error {

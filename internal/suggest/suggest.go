@@ -11,6 +11,7 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/settings"
 	"github.com/confine/confine/internal/toolchain"
 )
@@ -34,8 +35,9 @@ func Policy(result confine.Result, stores []string) string {
 		notes = append(notes, fmt.Sprintf("Only the first %d denials were read.", maxDenials))
 		denials = denials[:maxDenials]
 	}
+	never := neverOffered(stores)
 	for _, denial := range denials {
-		if g, err := judge(denial, stores); err != nil {
+		if g, err := judge(denial, never); err != nil {
 			notes = append(notes, fmt.Sprintf("Not proposed: %s: %v.", describe(denial), err))
 		} else {
 			grants = include(grants, g)
@@ -61,7 +63,7 @@ func Policy(result confine.Result, stores []string) string {
 		out.WriteString("\n")
 	}
 	for _, note := range notes {
-		out.WriteString("# " + display.Escape(note) + "\n")
+		out.WriteString("# " + display.Escape(plan.Shorten(note)) + "\n")
 	}
 	return out.String()
 }
@@ -118,7 +120,7 @@ func warningFor(key settings.Key) string {
 }
 
 func describe(denial confine.Denial) string {
-	return display.Denial(confine.Denial{Op: denial.Op, Target: denial.Target})
+	return display.Denial(confine.Denial{Op: denial.Op, Target: plan.Shorten(denial.Target)})
 }
 
 // literal writes value as TOML. Go's quoting is TOML's for the printable text that judge lets through.

@@ -88,9 +88,9 @@ func parse(text, want string, read func(string) (*big.Rat, error)) (int64, error
 	whole := new(big.Int).Quo(exact.Num(), exact.Denom())
 	switch {
 	case negative || whole.Sign() == 0:
-		return 0, fmt.Errorf("%q %w", text, errNotPositive)
+		return 0, fmt.Errorf("%.64q %w", text, errNotPositive)
 	case !whole.IsInt64() || whole.Int64() == None:
-		return 0, fmt.Errorf("%q %w", text, errTooLarge)
+		return 0, fmt.Errorf("%.64q %w", text, errTooLarge)
 	}
 	return whole.Int64(), nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/plan"
 )
 
 // maxDenialLines keeps a command that is refused in a loop from burying its own output.
@@ -20,7 +21,7 @@ func Line(w io.Writer, format string, args ...any) {
 }
 
 // Error writes err as one line.
-func Error(w io.Writer, err error) { Line(w, "%v", err) }
+func Error(w io.Writer, err error) { Line(w, "%s", plan.Shorten(err.Error())) }
 
 // Result writes all that a person needs to know about result beyond the
 // command's own output. For a run with nothing to report it writes nothing.
@@ -31,7 +32,7 @@ func Result(w io.Writer, result confine.Result) {
 	}
 	Unsupported(w, result.Unsupported)
 	for _, warning := range result.Warnings {
-		Line(w, "warning: %s", warning)
+		Line(w, "warning: %s", plan.Shorten(warning))
 	}
 	if result.Status == confine.StatusTimeout {
 		Line(w, "timeout: the run was ended at its time limit (raise it with --timeout)")
@@ -79,7 +80,11 @@ func Denial(denial confine.Denial) string {
 	if denial.Count > 1 {
 		text += fmt.Sprintf(", %d times", denial.Count)
 	}
-	if denial.Hint != "" {
+	switch {
+	case denial.Hint == "":
+	case denial.Why != "":
+		text += " (no grant is offered: " + denial.Why + "; ignore it with " + denial.Hint + ")"
+	default:
 		text += " (allow it with " + denial.Hint + ")"
 	}
 	return Escape(text)

@@ -1,11 +1,24 @@
 package display
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/confine/confine/internal/plan"
 )
+
+// JSON writes value as one line that is as safe to show as what [Escape] returns.
+func JSON(w io.Writer, value any) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		_, err = w.Write(append(plan.EscapeJSON(data), '\n'))
+	}
+	return err
+}
 
 // Escape makes text from an untrusted command safe to show on one line of a
 // terminal. Control characters, invisible and direction-changing characters
