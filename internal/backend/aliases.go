@@ -1,8 +1,119 @@
 package backend
 
-import "github.com/confine/confine/internal/plan"
+import (
+	"fmt"
+	"slices"
+
+	"github.com/confine/confine/internal/plan"
+)
 
 // MountFacts is what the host's mount table adds to a request.
-type MountFacts struct{}
+type MountFacts struct {
+	table mountTable
+	// strays are the kernel's file systems that are mounted outside /proc, /sys and /dev.
+	strays []stray
+	// nameFolder holds the resolver's files, if an overlay may keep their covers in place.
+	nameFolder string
+}
 
-func (r *resolver) coverMounts() *plan.Failure { return nil }
+// coverMounts repeats each restriction wherever else a mount shows its files.
+func (r *resolver) coverMounts() *plan.Failure {
+	var err error
+	if r.table, err = readMountTable(); err != nil {
+		return plan.Fail(plan.Setup, "read the mount table: %v", err)
+	}
+	hidden, protected := slices.Clone(r.Hidden), slices.Clone(r.Protected)
+	for _, given := range r.PolicyFiles {
+		protected = append(protected, Restriction{Path: r.find(given).Path, Otherwise: plan.ProtectPolicy})
+	}
+	for _, p := range protected {
+		r.protectAliases(p)
+	}
+	for _, h := range hidden {
+		if failure := r.hideAliases(h); failure != nil {
+			return failure
+		}
+	}
+	if r.SystemReads {
+		r.hideAnnexed()
+	}
+	return r.findStrays()
+}
+
+// hideAnnexed keeps an allow-list of reads from reaching a mount that is not on it.
+func (r *resolver) hideAnnexed() {
+	grants := slices.Concat(r.Writable, r.Readable)
+	for _, name := range systemFolders["linux"] {
+		grants = append(grants, r.find(name).Path)
+	}
+	for m, grant := range r.table.annexed(grants) {
+		if slices.ContainsFunc(grants, func(p Path) bool { return plan.Within(p.Name, m.point) }) {
+			r.warn("%q can be read, as it lies in another mount of %q and holds a granted path", m.point, grant.Name)
+			continue
+		}
+		r.restrict(Hide, r.find(m.point), Restriction{Builtin: true}, "", fmt.Sprintf("it is not granted, and lies in another mount of %q", grant.Name))
+	}
+}
+
+// aliasesOf returns the other names of what lies at or in name, mounts included.
+func (r *resolver) aliasesOf(kind Kind, name string) []string {
+	aliases := r.table.aliases(name)
+	for _, m := range r.table.beneath(name) {
+		for _, alias := range r.table.aliases(m.point) {
+			switch {
+			case plan.Within(alias, name), ofKernel(alias):
+			case plan.Within(r.Root, alias):
+				r.warn("--%s %q does not reach %q, which is mounted in it and holds the root", kind, name, alias)
+			default:
+				aliases = append(aliases, alias)
+			}
+		}
+	}
+	// A file is often switched off by mounting /dev/null over it, and the run's /proc is its own.
+	return slices.DeleteFunc(aliases, func(alias string) bool {
+		return slices.Contains(standardDevices, alias) || plan.Within(alias, "/proc")
+	})
+}
+
+func (r *resolver) protectAliases(p Restriction) {
+	for _, alias := range r.aliasesOf(Protect, p.Name) {
+		holdsGrant := slices.ContainsFunc(r.Writable, func(w Path) bool { return plan.Within(w.Name, alias) })
+		lifted := p.Builtin && slices.Contains(r.asked, alias)
+		if (holdsGrant || within(alias, r.Writable)) && !lifted {
+			r.restrict(Protect, r.findAlias(alias, p.Type), p, "", mountOf(p.Name))
+		}
+	}
+}
+
+func (r *resolver) hideAliases(h Restriction) *plan.Failure {
+	for _, alias := range r.aliasesOf(Hide, h.Name) {
+		at := r.findAlias(alias, h.Type)
+		switch {
+		case h.Builtin && r.reopens(alias):
+			if failure := r.hideStore(at, mountOf(h.Name)); failure != nil {
+				return failure
+			}
+		case plan.Within(r.Root, alias) && !plan.Within(r.Root, h.Name):
+			return plan.Fail(plan.Invalid, "use the root %q: it lies in %q, which is another mount of the hidden %q", r.Root, alias, h.Name)
+		default:
+			r.restrict(Hide, at, h, "", mountOf(h.Name))
+		}
+	}
+	return nil
+}
+
+// reopens reports whether a grant names store or something in it.
+func (r *resolver) reopens(store string) bool {
+	inside := func(name string) bool { return plan.Within(name, store) }
+	return slices.ContainsFunc(r.reopened, inside) || slices.ContainsFunc(names(r.GrantedSockets), inside)
+}
+
+// findAlias does not follow the alias of a link, as it is the link that is held in place.
+func (r *resolver) findAlias(alias string, original plan.FileType) found {
+	if original == plan.Link && r.node(alias).kind == plan.Link {
+		return found{Path: Path{alias, plan.Link}}
+	}
+	return r.find(alias)
+}
+
+func mountOf(name string) string { return fmt.Sprintf("a mount shows %q there too", name) }

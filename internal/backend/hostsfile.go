@@ -3,7 +3,11 @@ package backend
 import (
 	"io"
 	"net/netip"
+	"path"
+	"slices"
 	"strings"
+
+	"github.com/confine/confine/internal/plan"
 )
 
 // readHosts returns the lines of the hosts file that name the loopback, and
@@ -39,12 +43,33 @@ func (r *resolver) findNames() {
 	if r.AllowNetwork {
 		return
 	}
-	r.Resolver, r.HostsFile = r.find("/etc/resolv.conf").Path, r.find("/etc/hosts").Path
+	hosts := r.find("/etc/hosts")
+	r.Resolver, r.HostsFile = r.toCover(r.find("/etc/resolv.conf")), r.toCover(hosts)
 	if len(r.Network.Hosts) > 0 {
+		r.findNameFolder()
 		return
 	}
 	var others bool
-	if r.LoopbackNames, others = readHosts(r.HostsFile.Name); !others {
+	if r.LoopbackNames, others = readHosts(hosts.Name); !others {
 		r.HostsFile = Path{}
+	}
+}
+
+// toCover chooses the link in /etc over its target. The host's network manager
+// replaces the target by a rename, and the kernel then drops any mount on it.
+func (r *resolver) toCover(file found) Path {
+	if len(file.links) > 0 && path.Dir(file.links[0]) == "/etc" && !restricted(file.Name, r.Hidden) {
+		return Path{file.links[0], plan.Link}
+	}
+	return file.Path
+}
+
+// findNameFolder asks for an overlay of /etc, unless that would cut the run off
+// from something there: an overlay shows no mount, and its sockets lead nowhere.
+func (r *resolver) findNameFolder() {
+	const etc = "/etc"
+	hasSocket := slices.ContainsFunc(r.GrantedSockets, func(p Path) bool { return plan.Within(p.Name, etc) })
+	if r.node(etc).kind == plan.Folder && len(r.table.beneath(etc)) == 0 && !hasSocket && !within(etc, r.Writable) {
+		r.nameFolder = etc
 	}
 }

@@ -1,7 +1,6 @@
 package backend
 
 import (
-	"path"
 	"slices"
 
 	"github.com/confine/confine/internal/plan"
@@ -45,15 +44,18 @@ func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 		readable = []Path{{"/", plan.Folder}}
 		readable = append(readable, slices.DeleteFunc(slices.Clone(req.Readable), func(r Path) bool { return !plan.Within(r.Name, "/dev/shm") })...)
 	}
+	carver := newCarver(p, req, host)
 	for _, r := range readable {
-		if failure := carve(p, req, host, r); failure != nil {
+		if failure := carver.carve(r); failure != nil {
 			return nil, failure
 		}
 	}
-	if len(req.Outside) == 0 {
+	writable := req.table.setOf(req.Writable...)
+	at := slices.IndexFunc(req.Outside, func(folder string) bool { return !writable.covers(folder) })
+	if at < 0 {
 		return nil, noCanary()
 	}
-	p.Canary = canaryIn(req.Outside[0], host)
+	p.Canary = canaryIn(req.Outside[at], host)
 	return p, nil
 }
 
@@ -90,35 +92,22 @@ func needsNamespaces(req *Request) *plan.Failure {
 			return refuse(plan.Flag("--protect", r.Name), onlyGrants)
 		}
 	}
-	return nil
+	return needsMounts(req)
 }
 
-// carve grants reading top, less /dev and what is hidden. Rules only grant, so
-// a folder that holds one of those has each of its other entries granted instead.
-func carve(p *plan.Plan, req *Request, host Host, top Path) *plan.Failure {
-	const maxEntries = 20000
-	holds := func(r Restriction) bool { return plan.Within(r.Name, top.Name) }
-	switch {
-	case top.Type == plan.Link, top.Type == plan.Device, restricted(top.Name, req.Hidden),
-		plan.Within(top.Name, "/dev") && !plan.Within(top.Name, "/dev/shm"):
-		return nil
-	case top.Name != "/" && !slices.ContainsFunc(req.Hidden, holds):
-		grantIfThere(p, top, plan.ReadAll)
-		return nil
+// needsMounts names the first mount of the host's that a rule for a writable
+// path would open, although it is no part of that path's files.
+func needsMounts(req *Request) *plan.Failure {
+	refuse := func(format string, args ...any) *plan.Failure {
+		return plan.Fail(plan.Unavailable, "confine writes on the landlock backend: "+format, args...)
 	}
-	// The right to list reaches every folder below. That shows the names in a
-	// credential store, and must not show those in a folder that the caller hid.
-	if !slices.ContainsFunc(req.Hidden, func(r Restriction) bool { return holds(r) && r.Type == plan.Folder && !r.Builtin }) {
-		grantIfThere(p, top, plan.List)
-	}
-	entries, whole := host.List(top.Name, maxEntries)
-	if !whole && len(entries) > 0 {
-		return plan.Fail(plan.Unavailable, "hide part of %q on the landlock backend: it has more than %d entries", top.Name, maxEntries)
-	}
-	for _, entry := range entries {
-		if failure := carve(p, req, host, Path{path.Join(top.Name, entry.Name), entry.Type}); failure != nil {
-			return failure
+	for _, s := range req.strays {
+		if within(s.Name, req.Writable) {
+			return refuse("the kernel's %s is mounted at %q, in a writable path", s.fileSystem, s.Name)
 		}
+	}
+	for m, w := range req.table.annexed(req.Writable) {
+		return refuse("the mount at %q would be writable too, as it lies in another mount of %q", m.point, w.Name)
 	}
 	return nil
 }

@@ -20,6 +20,9 @@ func layOut(p *plan.Plan, req *Request, host Host) {
 		}
 	}
 	fresh := len(l.mounts)
+	if req.nameFolder != "" {
+		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountOverlay, Path: req.nameFolder, Type: plan.Folder})
+	}
 	l.grants()
 	l.restrictions(host)
 	l.cover(req.Resolver, "nameserver 127.0.0.1\nsearch .\n")
@@ -98,8 +101,13 @@ func (l *layout) restrictions(host Host) {
 		pin(r.Name)
 		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountProtect, Path: r.Name, Type: r.Type})
 	}
+	// Under SystemReads, Landlock closes whatever none of these opens.
+	var granted fileSet
+	if l.SystemReads {
+		granted = l.table.setOf(slices.Concat(l.Readable, l.carried)...)
+	}
 	for _, r := range l.Hidden {
-		if l.visible(r.Name) && (!l.SystemReads || within(r.Name, l.Readable) || within(r.Name, l.Writable)) {
+		if l.visible(r.Name) && (!l.SystemReads || granted.covers(r.Name)) {
 			pin(r.Name)
 			l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountMask, Path: r.Name, Type: r.Type, Entries: outline(host, r.Path, "")})
 		}
@@ -129,7 +137,7 @@ func outline(host Host, top Path, name string) []plan.Entry {
 }
 
 func (l *layout) cover(file Path, text string) {
-	if file.Type == plan.File && l.visible(file.Name) && !restricted(file.Name, l.Hidden) {
-		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountText, Path: file.Name, Type: plan.File, Text: text})
+	if (file.Type == plan.File || file.Type == plan.Link) && l.visible(file.Name) && !restricted(file.Name, l.Hidden) {
+		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountText, Path: file.Name, Type: file.Type, Text: text})
 	}
 }

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/confine/confine/internal/plan"
 )
@@ -12,6 +13,7 @@ func Namespace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	if host.LandlockABI == 0 {
 		return nil, plan.Fail(plan.Unavailable, "close the host's FIFOs, which a read-only mount leaves open: %s", host.NoLandlock)
 	}
+	req = req.withStraysCovered()
 	p, failure := linuxPlan(req, host)
 	if failure != nil {
 		return nil, failure
@@ -19,6 +21,7 @@ func Namespace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	p.Isolation = plan.Isolation{Privilege: host.Privileges[0], OwnNetwork: !req.AllowNetwork}
 	// Root could write sysctls there, with no capability.
 	p.WritableProc = !host.Root && !req.Observe
+	p.ProcTimes = accessTimes(req.table.at["/proc"])
 	layOut(p, req, host)
 
 	// Nothing is in /dev but what layOut put there.
@@ -46,6 +49,17 @@ func Namespace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 		p.Canary, p.CanaryByMount = canaryIn("/", host), true
 	}
 	return p, nil
+}
+
+func accessTimes(m *hostMount) plan.AccessTimes {
+	if m == nil {
+		return plan.AccessTimes{}
+	}
+	options := strings.Split(m.options, ",")
+	never := slices.Contains(options, "noatime")
+	return plan.AccessTimes{
+		Never: never, Always: !never && !slices.Contains(options, "relatime"), NotFolders: slices.Contains(options, "nodiratime"),
+	}
 }
 
 func declareUntraced(p *plan.Plan, host Host) {

@@ -37,7 +37,7 @@ func mount(s *script.Script, p *plan.Plan) (tmpfs []script.Cell) {
 	s.Call(unix.SYS_MOUNT_SETATTR, cwd, s.Text("/"), num(unix.AT_RECURSIVE), s.Words(readOnly, 0, 0, 0), num(unix.MOUNT_ATTR_SIZE_VER0))
 
 	s.Isolating("mount a fresh /proc")
-	procFlags := num(plain | unix.MS_NOEXEC)
+	procFlags := plain | unix.MS_NOEXEC | timeFlags(p.ProcTimes)
 	if !p.WritableProc {
 		procFlags |= unix.MS_RDONLY
 	}
@@ -51,11 +51,15 @@ func mount(s *script.Script, p *plan.Plan) (tmpfs []script.Cell) {
 			trees[i] = standIn(s, m, at)
 		case m.Kind == plan.MountReadOnly && m.Type == plan.Folder:
 			trees[i] = likeness(s, m, trees[i], at)
+		case m.Kind == plan.MountOverlay:
+			overlayInPlace(s, m.Path, at)
 		}
 	}
 
 	for i, m := range p.Mounts {
-		attach(s, m, trees[i])
+		if m.Kind != plan.MountOverlay {
+			attach(s, m, trees[i])
+		}
 		if m.Kind == plan.MountTmpfs {
 			tmpfs = append(tmpfs, openPath(s, m.Path, m.Type).Result())
 		}
@@ -63,6 +67,30 @@ func mount(s *script.Script, p *plan.Plan) (tmpfs []script.Cell) {
 	s.Doing("make read-only", "/dev")
 	s.Call(unix.SYS_MOUNT_SETATTR, cwd, s.Text("/dev"), num(0), s.Words(readOnly, 0, 0, 0), num(unix.MOUNT_ATTR_SIZE_VER0))
 	return tmpfs
+}
+
+func timeFlags(times plan.AccessTimes) (flags num) {
+	if times.Never {
+		flags |= unix.MS_NOATIME
+	}
+	if times.Always {
+		flags |= unix.MS_STRICTATIME
+	}
+	if times.NotFolders {
+		flags |= unix.MS_NODIRATIME
+	}
+	return flags
+}
+
+// overlayInPlace gives a folder names of the run's own. It confines nothing, so
+// a host without overlayfs goes on without it.
+func overlayInPlace(s *script.Script, folder, empty string) {
+	s.Doing("make a read-only overlay of", folder)
+	s.Call(unix.SYS_MKDIRAT, cwd, s.Text(empty), num(0o755))
+	name := s.Text("overlay")
+	s.Steady(true)
+	s.Call(unix.SYS_MOUNT, name, s.Text(folder), name, num(plain|unix.MS_RDONLY), s.Text("lowerdir="+folder+":"+empty)).AllowAny()
+	s.Steady(false)
 }
 
 // openPath opens a path that had no link in it when it was planned, and fails if it has one now.

@@ -23,12 +23,14 @@ type Plan struct {
 	Mounts []Mount
 	// WritableProc leaves the fresh /proc writable, which debuggers need.
 	WritableProc bool
-	Landlock     Landlock
-	Seatbelt     Seatbelt
-	Guards       Guards
-	Limits       Limits
-	View         View
-	Network      Network
+	// ProcTimes are those of the host's /proc. A user namespace may mount no /proc that differs.
+	ProcTimes AccessTimes
+	Landlock  Landlock
+	Seatbelt  Seatbelt
+	Guards    Guards
+	Limits    Limits
+	View      View
+	Network   Network
 	// Tolerate holds the caller's globs of denial targets.
 	Tolerate []string
 	// Unsupported names what this plan does not enforce.
@@ -38,6 +40,9 @@ type Plan struct {
 	// FailStep is Handicap.FailStep.
 	FailStep int
 }
+
+// AccessTimes says when a mount updates access times. The zero value is relatime.
+type AccessTimes struct{ Never, Always, NotFolders bool }
 
 // Isolation says which namespaces a run gets. The zero value is none.
 type Isolation struct {
@@ -73,6 +78,7 @@ const (
 	MountProtect                        // Path itself, read-only
 	MountMask                           // an unreadable stand-in, with Entries
 	MountText                           // a read-only file that holds Text
+	MountOverlay                        // Path itself through overlayfs, if the host allows, so that mounts in it outlast the host's renames
 )
 
 // Mount is one change to the run's view of the file tree.

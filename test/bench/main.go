@@ -50,7 +50,7 @@ func main() {
 	fmt.Printf(columns, "", "confine", "against", "", "ratio", "bar")
 	for _, r := range []row{
 		{"start", startCommand}, {"library", startLibrary}, {"parallel", manyAtOnce}, {"gcc", compileC},
-		{"go", buildGo}, {"tar", unpack}, {"stdout", stream}, {"idle", idle},
+		{"go", buildGo}, {"tar", unpack}, {"stdout", stream}, {"idle", idle}, {"mounts", amongMounts},
 	} {
 		if chosen.MatchString(r.name) {
 			r.run(b)
