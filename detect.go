@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/confine/confine/internal/backend"
 	"github.com/confine/confine/internal/plan"
@@ -14,8 +15,9 @@ import (
 )
 
 // DetectBackend returns the first backend through which a command has really
-// run on this host, or [BackendDisabled]. Each backend is probed at most once
-// in a process, unless ctx ends first.
+// run on this host, or [BackendDisabled]. It remembers that a backend works, or
+// that the host refuses it. After any other failure, such as a shortage or a
+// slow probe, the next call tries again.
 func DetectBackend(ctx context.Context) Backend {
 	name, _ := thisHost.detect(orBackground(ctx))
 	return name
@@ -34,7 +36,7 @@ func ResetCapabilityCache() {
 func Probe(ctx context.Context) []Support {
 	fresh, supports := newSelector(), []Support{}
 	for _, name := range candidates() {
-		supports = append(supports, fresh.boundedProbe(orBackground(ctx), name))
+		supports = append(supports, fresh.boundedProbe(orBackground(ctx), name).Support)
 	}
 	return supports
 }
@@ -46,7 +48,7 @@ var thisHost = newSelector()
 // selector chooses among backends and remembers what it learns.
 type selector struct {
 	// probe only ever says which planner to use, so a stand-in cannot start anything unconfined.
-	probe func(context.Context, Backend) Support
+	probe func(context.Context, Backend) finding
 	// probing lets one probe run at a time.
 	probing chan struct{}
 
@@ -64,6 +66,10 @@ type knowledge struct {
 	// decided says that reason is the answer: nil for a backend that works.
 	decided bool
 	reason  *Reason
+	// doubt is the last failure that decided nothing. It answers only those who
+	// were already waiting at doubted, so that they do not each probe in turn.
+	doubt   *Reason
+	doubted time.Time
 	// host is the host as the last run that started found it.
 	host *backend.Host
 }
@@ -123,7 +129,7 @@ func (s *selector) host(name Backend, handicap plan.Handicap) backend.Host {
 
 // whyNot returns why a backend does not work, or nil, and probes it if that is not known.
 func (s *selector) whyNot(ctx context.Context, name Backend) *Reason {
-	handicap := runopt.From(ctx).Handicap
+	handicap, asked := runopt.From(ctx).Handicap, time.Now()
 	if k := s.recall(name, handicap); k.decided {
 		return k.reason
 	}
@@ -133,14 +139,20 @@ func (s *selector) whyNot(ctx context.Context, name Backend) *Reason {
 	case <-ctx.Done():
 		return reasonFor(canceled(ctx))
 	}
-	if k := s.recall(name, handicap); k.decided {
+	switch k := s.recall(name, handicap); {
+	case k.decided:
 		return k.reason
+	case k.doubted.After(asked):
+		return k.doubt
 	}
-	support := s.boundedProbe(ctx, name)
-	if support.Available || ctx.Err() == nil {
-		s.decide(name, handicap, support.Reason)
+	found := s.boundedProbe(ctx, name)
+	switch {
+	case found.Available, found.lasting:
+		s.decide(name, handicap, found.Reason)
+	case ctx.Err() == nil:
+		s.update(name, handicap, func(k *knowledge) { k.doubt, k.doubted = found.Reason, time.Now() })
 	}
-	return support.Reason
+	return found.Reason
 }
 
 func canceled(ctx context.Context) *plan.Failure {
@@ -159,44 +171,63 @@ func (s *selector) detect(ctx context.Context) (Backend, *plan.Failure) {
 		}
 		causes = append(causes, fmt.Sprintf("%s: %s", name, reason.Message))
 	}
-	if len(causes) == 0 {
-		return BackendDisabled, plan.Fail(plan.Unavailable, "there is no backend for %s", system)
-	}
-	return BackendDisabled, plan.Fail(plan.Unavailable, "no backend works here (%s)", strings.Join(causes, "; ")).WithHint(seeDoctor)
+	return BackendDisabled, noBackend(causes)
 }
 
-// choose runs r on the first backend that works. The run stands in for the probe
-// of a backend that is not yet known. If it fails before the command begins and
-// the cause is in doubt, a probe tells the host's fault from the request's.
+func noBackend(causes []string) *plan.Failure {
+	if len(causes) == 0 {
+		return plan.Fail(plan.Unavailable, "there is no backend for %s", system)
+	}
+	return plan.Fail(plan.Unavailable, "no backend works here (%s)", strings.Join(causes, "; ")).WithHint(seeDoctor)
+}
+
+// choose runs r on the first backend that works.
 func (s *selector) choose(ctx context.Context, r *run) Result {
-	handicap := r.opts.Handicap
+	var causes []string
 	for _, name := range candidates() {
-		if !s.recall(name, handicap).decided {
-			out := s.attempt(ctx, r, name, probeTimeout())
-			switch {
-			case out.Started:
-				s.decide(name, handicap, nil)
-				return out.Result
-			case out.unable:
+		result, unusable := s.try(ctx, r, name)
+		switch {
+		case unusable == nil:
+			return result
+		case unusable.Code == ReasonCanceled:
+			return refusal(name, canceled(ctx))
+		}
+		causes = append(causes, fmt.Sprintf("%s: %s", name, unusable.Message))
+	}
+	return disabled(noBackend(causes))
+}
+
+// try returns the result of r on one backend, or why that backend does not work.
+// The run stands in for the probe of a backend that is not yet known. If it fails
+// before the command begins and the cause is in doubt, a probe tells the host's
+// fault from the request's.
+func (s *selector) try(ctx context.Context, r *run, name Backend) (Result, *Reason) {
+	handicap := r.opts.Handicap
+	var out outcome
+	known := s.recall(name, handicap).decided
+	if !known {
+		out = s.attempt(ctx, r, name, probeTimeout())
+		switch {
+		case out.Started:
+			s.decide(name, handicap, nil)
+			return out.Result, nil
+		case out.unable:
+			if !out.transient {
 				s.decide(name, handicap, out.Reason)
-			case out.Reason == nil, ctx.Err() != nil, out.Reason.Code == ReasonCanary,
-				out.Reason.Code == ReasonNotFound, out.Reason.Code == ReasonNotExecutable:
-				return out.Result
-			case s.whyNot(ctx, name) == nil && !out.stalled:
-				return out.Result
 			}
-		}
-		if s.whyNot(ctx, name) == nil {
-			return s.attempt(ctx, r, name, supervise.DefaultSetupTime).Result
+			return Result{}, out.Reason
+		case out.transient: // A shortage is no reason for a weaker backend.
+			return out.Result, nil
+		case out.Reason == nil, ctx.Err() != nil, out.Reason.Code == ReasonCanary,
+			out.Reason.Code == ReasonNotFound, out.Reason.Code == ReasonNotExecutable:
+			return out.Result, nil
 		}
 	}
-	name, failure := s.detect(ctx)
-	switch {
-	case failure == nil: // The cache was reset meanwhile.
-		return s.attempt(ctx, r, name, supervise.DefaultSetupTime).Result
-	case failure.Code == plan.Canceled:
-		return refusal(name, failure)
-	default:
-		return disabled(failure)
+	if unusable := s.whyNot(ctx, name); unusable != nil {
+		return Result{}, unusable
 	}
+	if known || out.stalled {
+		out = s.attempt(ctx, r, name, supervise.DefaultSetupTime)
+	}
+	return out.Result, nil
 }

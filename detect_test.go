@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/confine/confine/internal/testenv"
@@ -27,14 +29,14 @@ func standIn(t *testing.T, first, second answer) (*selector, func() []Backend) {
 	var mu sync.Mutex
 	var asked []Backend
 	s := newSelector()
-	s.probe = func(ctx context.Context, name Backend) Support {
+	s.probe = func(ctx context.Context, name Backend) finding {
 		mu.Lock()
 		asked = append(asked, name)
 		mu.Unlock()
 		if map[Backend]answer{BackendNamespace: first, BackendLandlock: second}[name](ctx) {
-			return Support{Backend: name, Available: true}
+			return finding{Support: Support{Backend: name, Available: true}}
 		}
-		return Support{Backend: name, Reason: &Reason{Code: ReasonUnavailable, Message: "the stand-in says no"}}
+		return finding{Support: Support{Backend: name, Reason: &Reason{Code: ReasonUnavailable, Message: "the stand-in says no"}}, lasting: true}
 	}
 	return s, func() []Backend {
 		mu.Lock()
@@ -44,11 +46,6 @@ func standIn(t *testing.T, first, second answer) (*selector, func() []Backend) {
 }
 
 func TestSelectionFallsThroughAndCachesBothAnswers(t *testing.T) {
-	t.Setenv("CONFINE_PROBE_TIMEOUT_MS", "300")
-	release := make(chan struct{})
-	defer close(release)
-	hangs := func(context.Context) bool { <-release; return true }
-	panics := func(context.Context) bool { panic("a probe's fault") }
 	for name, c := range map[string]struct {
 		first, second answer
 		want          Backend
@@ -57,8 +54,6 @@ func TestSelectionFallsThroughAndCachesBothAnswers(t *testing.T) {
 		"first works":  {yes, yes, BackendNamespace, 1},
 		"second works": {no, yes, BackendLandlock, 2},
 		"none works":   {no, no, BackendDisabled, 2},
-		"first hangs":  {hangs, yes, BackendLandlock, 2},
-		"both panic":   {panics, panics, BackendDisabled, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, asked := standIn(t, c.first, c.second)
@@ -79,6 +74,41 @@ func TestSelectionFallsThroughAndCachesBothAnswers(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAProbeThatHangsOrPanicsIsANoOnlyOnce(t *testing.T) {
+	t.Setenv("CONFINE_PROBE_TIMEOUT_MS", "500")
+	for name, fault := range map[string]func(){
+		"hangs":  func() { <-t.Context().Done() },
+		"panics": func() { panic("a probe's fault") },
+	} {
+		var struck atomic.Bool
+		s, _ := standIn(t, func(context.Context) bool {
+			if !struck.Swap(true) {
+				fault()
+			}
+			return true
+		}, yes)
+		for _, want := range []Backend{BackendLandlock, BackendNamespace} {
+			if got, _ := s.detect(t.Context()); got != want {
+				t.Errorf("the first probe %s: chose %s, want %s", name, got, want)
+			}
+		}
+	}
+}
+
+func TestCallersShareASlowProbe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, asked := standIn(t, func(probe context.Context) bool { <-probe.Done(); return false }, yes)
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() { _, _ = s.detect(t.Context()) })
+		}
+		callers.Wait()
+		if want := []Backend{BackendNamespace, BackendLandlock}; !slices.Equal(asked(), want) {
+			t.Errorf("probed %v, want %v", asked(), want)
+		}
+	})
 }
 
 func TestAProbeThatTheCallerEndedIsNotCached(t *testing.T) {

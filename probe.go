@@ -11,6 +11,7 @@ import (
 	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/scratch"
+	"github.com/confine/confine/internal/supervise"
 )
 
 func probeTimeout() time.Duration {
@@ -20,10 +21,17 @@ func probeTimeout() time.Duration {
 	return 4 * time.Second
 }
 
-// boundedProbe counts a probe that hangs or panics as a no.
-func (s *selector) boundedProbe(ctx context.Context, name Backend) Support {
-	no := func(failure *plan.Failure) Support {
-		return Support{Backend: name, Reason: reasonFor(failure), Unsupported: []Feature{}}
+// finding is what a probe found.
+type finding struct {
+	Support
+	// lasting says that the host refuses the backend, and will do so again.
+	lasting bool
+}
+
+// boundedProbe counts a probe that hangs or panics as a no, for this once.
+func (s *selector) boundedProbe(ctx context.Context, name Backend) finding {
+	no := func(failure *plan.Failure) finding {
+		return finding{Support: Support{Backend: name, Reason: reasonFor(failure), Unsupported: []Feature{}}}
 	}
 	if ctx.Err() != nil {
 		return no(canceled(ctx))
@@ -32,7 +40,7 @@ func (s *selector) boundedProbe(ctx context.Context, name Backend) Support {
 	handicap.FailStep = 0
 	bounded, stop := context.WithTimeout(runopt.With(ctx, runopt.Options{Handicap: handicap}), limit)
 	defer stop()
-	answer := make(chan Support, 1)
+	answer := make(chan finding, 1)
 	go func() {
 		defer func() {
 			if value := recover(); value != nil {
@@ -42,9 +50,9 @@ func (s *selector) boundedProbe(ctx context.Context, name Backend) Support {
 		answer <- s.probe(bounded, name)
 	}()
 	select {
-	case support := <-answer:
-		if support.Available || bounded.Err() == nil {
-			return support
+	case found := <-answer:
+		if found.Available || bounded.Err() == nil {
+			return found
 		}
 	case <-bounded.Done():
 		select {
@@ -59,22 +67,26 @@ func (s *selector) boundedProbe(ctx context.Context, name Backend) Support {
 }
 
 // runProbe runs "exit 0" through the backend's real path.
-func (s *selector) runProbe(ctx context.Context, name Backend) Support {
+func (s *selector) runProbe(ctx context.Context, name Backend) finding {
 	support := Support{Backend: name, Unsupported: []Feature{}}
 	root, err := probeRoot()
 	if err != nil {
 		support.Reason = reasonFor(plan.Fail(plan.Setup, "make a root for the probe: %v", err).WithHint("point TMPDIR at a writable folder"))
-		return support
+		return finding{Support: support}
 	}
 	defer func() { _ = root.Remove() }() // A later sweep takes what is left.
-	result := s.run(ctx, Command{Args: []string{"/bin/sh", "-c", "exit 0"}, Root: root.Path, Backend: name})
+	r := &run{cmd: Command{Args: []string{"/bin/sh", "-c", "exit 0"}, Root: root.Path, Backend: name}, opts: runopt.From(ctx)}
+	defer r.cleanUp()
+	r.failure = r.prepare()
+	result := s.attempt(ctx, r, name, supervise.DefaultSetupTime)
 	support.Available, support.Reason, support.Unsupported = result.ExitCode != nil && *result.ExitCode == 0, result.Reason, result.Unsupported
 	if support.Reason != nil {
 		support.Available = false
 	} else if !support.Available {
 		support.Reason = &Reason{Code: ReasonUnavailable, Message: fmt.Sprintf(`"exit 0" ended as %s: %.200s`, result.Status, result.Stderr), Hint: seeDoctor}
 	}
-	return support
+	refused := result.Reason != nil && result.Reason.Code == ReasonUnavailable
+	return finding{Support: support, lasting: refused && !result.transient}
 }
 
 func probeRoot() (*scratch.Folder, error) {

@@ -125,41 +125,44 @@ type outcome struct {
 	// unable says that the host, whatever the request, cannot run this backend.
 	unable  bool
 	stalled bool
+	// transient says that a cause which may pass had a part in the result.
+	transient bool
 }
 
 // attempt runs r on one backend. A plan that fails for lack of an ability, before
 // the command has begun, is followed by one that does without it.
 func (s *selector) attempt(ctx context.Context, r *run, name Backend, setupTime time.Duration) outcome {
 	if r.failure != nil {
-		return outcome{Result: refusal(name, r.failure)}
+		return outcome{Result: refusal(name, r.failure), transient: r.failure.Transient}
 	}
 	if name == BackendLandlock && r.req.SharedMemory == "" {
 		r.req.SharedMemory, _ = r.throwaway("stands in for /dev/shm") // Without it, only shared memory fails.
 	}
-	host := s.host(name, r.opts.Handicap)
+	host, transient := s.host(name, r.opts.Handicap), false
 	for {
 		p, failure := planFor(name, r.req, host, r.cmd.Policy.Strict)
 		if ctx.Err() != nil {
 			failure = canceled(ctx)
 		}
 		if failure != nil {
-			out := outcome{Result: refusal(name, failure), unable: failure.Lacks != 0}
+			out := outcome{Result: refusal(name, failure), unable: failure.Lacks != 0, transient: transient || failure.Transient}
 			if p != nil {
 				out.Unsupported = features(p.Unsupported)
 			}
 			return out
 		}
 		result, report := r.execute(ctx, name, p, setupTime)
+		transient = transient || report.Failure != nil && report.Failure.Transient
 		if report.Started || report.Failure == nil || report.Failure.Lacks == 0 || p.FailStep != 0 {
-			if report.Started {
+			if report.Started && !transient {
 				s.learn(name, r.opts.Handicap, host)
 			}
-			return outcome{Result: result, stalled: report.Stalled}
+			return outcome{Result: result, stalled: report.Stalled, transient: transient}
 		}
 		var more bool
 		if host, more = host.Without(report.Failure.Lacks); !more {
 			result.Reason.Hint = seeDoctor
-			return outcome{Result: result, unable: true}
+			return outcome{Result: result, unable: true, transient: transient}
 		}
 	}
 }

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -63,11 +65,31 @@ type Failure struct {
 	// Lacks names the ability whose absence caused the failure. A plan that
 	// does without it may still work.
 	Lacks Ability
+	// Transient says that the cause may pass, so it shows nothing about the host.
+	Transient bool
 }
 
-// Fail returns a failure with a formatted message.
+// Fail returns a failure with a formatted message. It is transient if an error
+// among args is, and then it never blames the request.
 func Fail(code Code, format string, args ...any) *Failure {
-	return &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
+	f := &Failure{Code: code, Message: fmt.Sprintf(format, args...)}
+	for _, arg := range args {
+		if err, ok := arg.(error); ok && IsTransient(err) {
+			f.Transient = true
+		}
+	}
+	if f.Transient && code == Invalid {
+		f.Code = Setup
+	}
+	return f
+}
+
+// IsTransient reports whether err is a shortage, or the loss of a process.
+func IsTransient(err error) bool {
+	return slices.ContainsFunc([]error{
+		syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOBUFS, syscall.EAGAIN,
+		syscall.ENOSPC, syscall.EDQUOT, syscall.EUSERS, syscall.ESRCH,
+	}, func(cause error) bool { return errors.Is(err, cause) })
 }
 
 // WithHint adds what to do next.
@@ -76,8 +98,14 @@ func (f *Failure) WithHint(hint string) *Failure {
 	return f
 }
 
-// Lacking records the ability whose absence caused the failure.
+// Lacking records the ability whose absence caused the failure. A transient
+// failure is no reason for a weaker plan, with one exception: a quota of
+// namespaces that is zero gives the same error as one that is used up.
 func (f *Failure) Lacking(ability Ability) *Failure {
+	if f.Transient && ability != Isolating {
+		f.Code = Setup
+		return f
+	}
 	f.Lacks = ability
 	return f
 }

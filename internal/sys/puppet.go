@@ -66,13 +66,25 @@ type Report struct {
 
 // The arena is never touched in this process, so it costs no memory here, and
 // it has the same address in every puppet.
-var arena = sync.OnceValues(func() (unsafe.Pointer, error) {
-	base, err := unix.MmapPtr(-1, 0, nil, ArenaSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
-	if err == nil {
+var mapped struct {
+	sync.Mutex
+	arena unsafe.Pointer
+}
+
+// arena maps the arena on first use. A failure is not kept, as memory may come free.
+func arena() (unsafe.Pointer, error) {
+	mapped.Lock()
+	defer mapped.Unlock()
+	if mapped.arena == nil {
+		base, err := unix.MmapPtr(-1, 0, nil, ArenaSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+		if err != nil {
+			return nil, os.NewSyscallError("mmap", err)
+		}
 		_ = unix.Madvise(unsafe.Slice((*byte)(base), ArenaSize), unix.MADV_NOHUGEPAGE) // Only a saving.
+		mapped.arena = base
 	}
-	return base, os.NewSyscallError("mmap", err)
-})
+	return mapped.arena, nil
+}
 
 // ArenaAddress is where a puppet keeps the body of its script.
 func ArenaAddress() (uint64, error) {
