@@ -29,35 +29,40 @@ var launchers client
 
 type client struct {
 	mu      sync.Mutex
-	current *launcher
+	current *Launcher
 }
 
-type launcher struct {
+// Launcher is a helper process, which serves many runs.
+type Launcher struct {
 	process *os.Process
 	conn    *wire.Conn
 	// heritage is what the launcher took over from the caller.
 	heritage []byte
 	idle     *time.Timer
+
+	// killing is held from the start of Kill until every run is dead.
+	killing sync.Mutex
+	killed  bool
 }
 
 // hand passes a run's socket to the launcher. It starts a new one if there is
 // none, or if the caller is no longer what it was when that one started.
-func (c *client) hand(socket int) error {
+func (c *client) hand(socket int) (*Launcher, error) {
 	now := heritage()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if l := c.current; l != nil && bytes.Equal(l.heritage, now) && l.conn.Write([]byte{0}, socket) == nil {
 		l.idle.Reset(launcherIdle)
-		return nil
+		return l, nil
 	}
 	c.retire()
 	l, err := startLauncher()
 	if err != nil {
-		return fmt.Errorf("start the launcher: %w", err)
+		return nil, fmt.Errorf("start the launcher: %w", err)
 	}
 	c.current, l.heritage = l, now
-	l.idle = time.AfterFunc(launcherIdle, Retire)
-	return l.conn.Write([]byte{0}, socket)
+	l.idle = time.AfterFunc(launcherIdle, l.Retire)
+	return l, l.conn.Write([]byte{0}, socket)
 }
 
 // Retire lets the launcher finish its runs and exit. The next run starts another.
@@ -67,16 +72,26 @@ func Retire() {
 	launchers.retire()
 }
 
+// Retire keeps later runs from this launcher, which finishes those it has.
+func (l *Launcher) Retire() {
+	launchers.mu.Lock()
+	defer launchers.mu.Unlock()
+	if launchers.current == l {
+		launchers.retire()
+	}
+}
+
 func (c *client) retire() {
 	if l := c.current; l != nil {
 		c.current = nil
 		l.idle.Stop()
 		l.conn.Close()
+		_ = l.process.Signal(unix.SIGCONT)      // A stopped one could not exit. It fails only for the dead.
 		go func() { _, _ = l.process.Wait() }() // Only to reap it.
 	}
 }
 
-func startLauncher() (*launcher, error) {
+func startLauncher() (*Launcher, error) {
 	if !inMainProgram() {
 		return nil, errors.New("confine cannot run inside a C library or a plugin")
 	}
@@ -91,12 +106,14 @@ func startLauncher() (*launcher, error) {
 	}
 	far := os.NewFile(uintptr(pair[1]), "launcher's socket")
 	defer far.Close()
-	l := new(launcher)
+	l := new(Launcher)
 	if l.conn, err = wire.Open(pair[0]); err != nil {
 		return nil, err
 	}
 	l.process, err = os.StartProcess("/proc/self/exe", launcherArgs(), &os.ProcAttr{
-		Dir: "/", Env: []string{}, Files: []*os.File{null, null, null, far}, Sys: &syscall.SysProcAttr{Setsid: true},
+		Dir: "/", Env: []string{}, Files: []*os.File{null, null, null, far},
+		// A launcher that is stopped when its caller dies must wake to end its runs.
+		Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGCONT},
 	})
 	if err != nil {
 		l.conn.Close()

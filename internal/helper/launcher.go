@@ -78,21 +78,24 @@ func Inline(isolation plan.Isolation) {
 	go b.live(nil)
 }
 
-// Connect returns the socket for one run.
-func Connect() (*wire.Conn, error) {
+// Connect returns the socket for one run, and the launcher at its other end,
+// which is nil in a process that is its own helper.
+func Connect() (*wire.Conn, *Launcher, error) {
 	pair, err := wire.Pair()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	var launcher *Launcher
 	if inline == nil {
-		err = launchers.hand(pair[1])
+		launcher, err = launchers.hand(pair[1])
 		unix.Close(pair[1])
 	} else if far, opening := wire.Open(pair[1]); opening == nil {
 		go inline.serve(far)
 	}
 	if err != nil {
 		unix.Close(pair[0])
-		return nil, err
+		return nil, nil, err
 	}
-	return wire.Open(pair[0])
+	conn, err := wire.Open(pair[0])
+	return conn, launcher, err
 }

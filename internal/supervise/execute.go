@@ -3,11 +3,11 @@
 package supervise
 
 import (
-	"context"
+	"fmt"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,31 +17,53 @@ import (
 	"github.com/confine/confine/internal/wire"
 )
 
-// killPatience is how long a killed tree may take to die. Only a process stuck
-// in the kernel, on a dead file system say, takes longer.
-const killPatience = 30 * time.Second
-
 // link is the supervisor's side of the conversation with the helper.
 type link struct {
 	*control
-	conn    *wire.Conn
-	ledger  plan.Ledger
-	gateway *gateway.Gateway
-	maker   helper.SocketMaker
+	conn *wire.Conn
+	// launcher is nil in a process that is its own helper.
+	launcher *helper.Launcher
+	ledger   plan.Ledger
+	gateway  *gateway.Gateway
+	maker    helper.SocketMaker
 	// over is closed when the tree is dead.
 	over chan struct{}
+	// started is set once the command may have begun, and abandoned once the
+	// supervisor has stopped waiting for the helper.
+	started, abandoned atomic.Bool
+	// lost says that the conversation broke off.
+	lost bool
 }
 
+// execute tries once more if the launcher is lost before the command can have begun.
 func execute(c *control) plan.Outcome {
-	conn, err := helper.Connect()
+	l := newLink(c)
+	outcome := l.execute()
+	lostEarly := l.lost && !outcome.Started && outcome.Failure.Code != plan.Canary
+	if lostEarly && l.launcher != nil && c.end.Err() == nil {
+		l.launcher.Retire()
+		return newLink(c).execute()
+	}
+	return outcome
+}
+
+func newLink(c *control) *link {
+	return &link{control: c, ledger: plan.Ledger{Tolerate: c.Plan.Tolerate}, over: make(chan struct{})}
+}
+
+func (l *link) execute() plan.Outcome {
+	var err error
+	l.conn, l.launcher, err = helper.Connect()
 	if err != nil {
 		return plan.Outcome{Failure: plan.Fail(plan.Setup, "%v", err)}
 	}
-	defer conn.Close()
-	l := &link{control: c, conn: conn, ledger: plan.Ledger{Tolerate: c.Plan.Tolerate}, over: make(chan struct{})}
-	defer context.AfterFunc(c.end, l.kill)()
+	defer l.conn.Close()
+	go l.watch()
 	outcome := l.converse()
 	close(l.over)
+	if !l.started.Load() && canaryIsThere(l.Plan) { // A run that ended early may not have told of it.
+		outcome.Failure = checkCanary(l.Plan, 0)
+	}
 	if l.maker.Conn != nil {
 		l.maker.Conn.Close()
 	}
@@ -63,23 +85,22 @@ func execute(c *control) plan.Outcome {
 
 func (l *link) converse() plan.Outcome {
 	if err := l.request(); err != nil {
-		return plan.Outcome{Failure: plan.Fail(plan.Setup, "send the plan to the helper: %v", err)}
+		return l.lose(fmt.Errorf("send the plan: %w", err))
 	}
 	runtime.Gosched() // A helper in this process goes first, and the rest is done while it works.
 	l.meanwhile()
-	started, inspection := false, newInspection(l.Plan.Isolation)
+	inspection := newInspection(l.Plan.Isolation)
 	for {
 		notice, parcel, err := wire.Receive[helper.Notice](l.conn)
 		switch {
-		case err != nil && started:
-			return plan.Outcome{Started: true, Failure: plan.Fail(plan.Internal, "lost the helper during the run: %v", err)}
 		case err != nil:
-			return plan.Outcome{Failure: plan.Fail(plan.Setup, "lost the helper during set-up: %v", err)}
+			return l.lose(err)
 		case notice.Kind == helper.Ready:
 			if failure := l.admit(notice, parcel, inspection); failure != nil {
 				return plan.Outcome{Failure: failure} // Closing the socket kills the held process.
 			}
-			if started = l.end.Err() == nil; started {
+			if l.end.Err() == nil {
+				l.started.Store(true)
 				l.begin()
 				l.order(helper.Order{Start: true})
 				go l.passSignals()
@@ -136,17 +157,6 @@ func (l *link) admit(notice *helper.Notice, parcel wire.Parcel, inspection inspe
 
 func (l *link) order(order helper.Order) {
 	_ = wire.Send(l.conn, &order) // If the helper is gone, converse finds that.
-}
-
-func (l *link) kill() {
-	patience := killPatience
-	if context.Cause(l.end) == errSlowSetup { //nolint:errorlint // The cause is never wrapped.
-		patience = 100 * time.Millisecond
-	}
-	giveUp := time.AfterFunc(patience, l.conn.Close)
-	defer giveUp.Stop()
-	l.order(helper.Order{Signal: unix.SIGKILL})
-	<-l.over
 }
 
 func (l *link) passSignals() {

@@ -31,18 +31,21 @@ func newInspection(isolation plan.Isolation) inspection {
 		kinds = append(kinds, "net")
 	}
 	for _, kind := range kinds {
-		in.namespaces = append(in.namespaces, [2]string{kind, namespace(unix.AT_FDCWD, "/proc/thread-self/ns/"+kind)})
+		ours, _ := namespace(unix.AT_FDCWD, "/proc/thread-self/ns/"+kind) // check refuses an empty name.
+		in.namespaces = append(in.namespaces, [2]string{kind, ours})
 	}
 	return in
 }
 
 // namespace returns the kernel's name for one, or nothing if it cannot be read.
-func namespace(folder int, link string) string {
+func namespace(folder int, link string) (string, error) {
 	var name [64]byte
-	n, _ := unix.Readlinkat(folder, link, name[:])
-	return string(name[:max(n, 0)])
+	n, err := unix.Readlinkat(folder, link, name[:])
+	return string(name[:max(n, 0)]), err
 }
 
+// check blames the sandbox only for what it sees. A process that cannot be read,
+// as when it has just been killed, is a failure of set-up.
 func (in inspection) check(pid int) *plan.Failure {
 	folder, err := unix.Open("/proc/"+strconv.Itoa(pid), unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -59,7 +62,11 @@ func (in inspection) check(pid int) *plan.Failure {
 		}
 	}
 	for _, ours := range in.namespaces {
-		if theirs := namespace(folder, "ns/"+ours[0]); theirs == "" || ours[1] == "" || theirs == ours[1] {
+		theirs, err := namespace(folder, "ns/"+ours[0])
+		if err != nil {
+			return plan.Fail(plan.Setup, "inspect the command's %s namespace: %v", ours[0], err)
+		}
+		if ours[1] == "" || theirs == ours[1] {
 			return plan.Fail(plan.Canary, "the command's process does not show a %s namespace of its own", ours[0])
 		}
 	}
