@@ -10,39 +10,67 @@ import (
 )
 
 // coverGit protects the files through which git would later run a program, in
-// the repository of each writable folder.
+// each repository that a writable folder is, holds at its top, or lies in.
 func (r *resolver) coverGit() *plan.Failure {
-	for _, folder := range slices.Clone(r.Writable) {
-		if folder.Type != plan.Folder {
+	visited := pathSet{}
+	for _, granted := range slices.Clone(r.Writable) {
+		if granted.Type != plan.Folder {
 			continue
 		}
-		dotGit := folder.Name + "/.git"
-		switch at := r.find(dotGit); at.Type {
-		case plan.Folder:
-			r.coverRepository(dotGit)
-		case plan.File:
-			r.protectGit(dotGit, "it names git's folder")
-			r.coverLinked(folder.Name, at)
-		default:
+		if r.isGitFolder(granted.Name) {
+			r.coverRepository(granted.Name)
+		}
+		for folder := range upwards(granted.Name) {
+			if visited[folder] {
+				break
+			}
+			visited[folder] = true
+			r.coverCheckout(folder)
+			if path.Base(folder) == ".git" {
+				r.Git.watch(folder) // A grant inside it may hold a submodule's or a worktree's files.
+			}
 		}
 	}
 	return nil
 }
 
+// isGitFolder recognises git's own folder under any name. A run can move HEAD
+// aside until the next one, so the config, which it cannot change, counts too.
+func (r *resolver) isGitFolder(folder string) bool {
+	return path.Base(folder) == ".git" ||
+		r.node(folder+"/HEAD").kind == plan.File && r.node(folder+"/objects").kind == plan.Folder ||
+		strings.Contains(r.head(folder+"/config"), "repositoryformatversion")
+}
+
+func (r *resolver) coverCheckout(folder string) {
+	dotGit := path.Join(folder, ".git")
+	at := r.find(dotGit)
+	switch {
+	case at.Type == plan.Folder:
+		r.coverRepository(dotGit)
+	case at.Type == plan.File:
+		r.protectGit(dotGit, "it names git's folder")
+		r.coverLinked(folder, at)
+	case at.barrier != "" && r.node(at.barrier).owned:
+		r.protectGit(dotGit, "it is closed, and may hold git's files")
+	}
+}
+
 func (r *resolver) coverRepository(gitDir string) {
 	r.protectGit(gitDir+"/hooks", "git runs these programs")
 	r.protectGit(gitDir+"/config", "it can name programs for git to run")
-	if at := r.find(gitDir); within(at.Name, r.Writable) {
-		r.Git.folders = append(r.Git.folders, at.Name)
+	if at := r.find(gitDir); r.exposed(at.Name) {
+		r.Git.watch(at.Name)
 	}
 }
 
 func (r *resolver) protectGit(name, why string) {
 	at := r.find(name)
-	exposed := within(at.Name, r.Writable)
-	if slices.Contains(r.asked, at.Name) || !exposed && !slices.ContainsFunc(at.links, func(link string) bool { return within(link, r.Writable) }) {
+	exposed := r.exposed(at.Name)
+	if r.asked[at.Name] || r.gitFiles[name] || !exposed && !slices.ContainsFunc(at.links, r.exposed) {
 		return
 	}
+	r.gitFiles[name] = true
 	if !r.restrict(Protect, at, Restriction{Builtin: true, Otherwise: plan.ProtectGit}, "", why) && exposed {
 		r.Unsupported = append(r.Unsupported, plan.ProtectGit) // It would take a placeholder in the root.
 	}
@@ -56,40 +84,45 @@ func (r *resolver) coverLinked(folder string, dotGit found) {
 		return
 	}
 	common := path.Dir(path.Dir(gitDir.Name))
-	linked := path.Base(path.Dir(gitDir.Name)) == "worktrees" &&
-		r.follow(gitDir.Name+"/gitdir", "", gitDir.Name).Name == folder+"/.git" &&
+	back := r.follow(gitDir.Name+"/gitdir", "", gitDir.Name)
+	linked := path.Base(path.Dir(gitDir.Name)) == "worktrees" && back.Name == folder+"/.git" &&
 		r.follow(gitDir.Name+"/commondir", "", gitDir.Name).Name == common
 	if !linked {
 		r.coverRepository(gitDir.Name)
 		return
 	}
-	if r.GitWorktree && folder == r.Root && r.Layer == (plan.Layer{}) && !within(gitDir.Name, r.Writable) {
+	if r.GitWorktree && folder == r.Root && r.Layer == (plan.Layer{}) && !r.exposed(gitDir.Name) && !r.reach.steers(back) {
 		for _, name := range []string{gitDir.Name, common + "/objects", common + "/refs", common + "/logs", common + "/reftable"} {
 			if at := r.find(name); at.Path == (Path{name, plan.Folder}) && r.can(at.Path, mayWrite|mayEnter) {
 				r.Writable = append(r.Writable, at.Path)
 				r.note(Write, name, "", "git commits there from this worktree")
 			}
 		}
-		r.Git.folders = append(r.Git.folders, gitDir.Name)
+		r.Git.watch(gitDir.Name)
 	}
 	r.protectGit(gitDir.Name+"/commondir", "it names git's folder")
 	r.protectGit(gitDir.Name+"/gitdir", "it ties the worktree to its repository")
 	r.coverRepository(common)
 }
 
-// follow finds the path on the one line of a small file.
-func (r *resolver) follow(name, prefix, from string) found {
+// head returns the start of a regular file, or nothing.
+func (r *resolver) head(name string) string {
 	const maxSize = 4096
 	if r.node(name).kind != plan.File {
-		return found{}
+		return ""
 	}
 	file, err := openFile(name)
 	if err != nil {
-		return found{}
+		return ""
 	}
 	defer file.Close()
 	text, _ := io.ReadAll(io.LimitReader(file, maxSize)) // What cannot be read names nothing.
-	target, ok := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), prefix)
+	return string(text)
+}
+
+// follow finds the path on the one line of a small file.
+func (r *resolver) follow(name, prefix, from string) found {
+	target, ok := strings.CutPrefix(strings.TrimRight(r.head(name), "\r\n"), prefix)
 	if !ok || target == "" {
 		return found{}
 	}

@@ -11,7 +11,7 @@ import (
 // GitWatch notices changes to the files through which git can be made to run a
 // program. It looks at names and times only, and at a bounded number of them.
 type GitWatch struct {
-	folders []string
+	folders pathSet
 	before  survey
 }
 
@@ -24,6 +24,13 @@ type survey struct {
 	stamps map[string]stamp
 	// budget is how many more entries may be listed. Below zero, some were missed.
 	budget int
+}
+
+func (w *GitWatch) watch(folder string) {
+	if w.folders == nil {
+		w.folders = pathSet{}
+	}
+	w.folders[folder] = true
 }
 
 // Start takes the first look.
@@ -50,7 +57,7 @@ func (w *GitWatch) Changes() (warnings []string) {
 
 func (w *GitWatch) look() survey {
 	s := survey{budget: 8192}
-	for _, folder := range w.folders {
+	for _, folder := range slices.Sorted(maps.Keys(w.folders)) {
 		s.repository(folder)
 	}
 	return s

@@ -48,7 +48,10 @@ func (r *resolver) grantWrites() *plan.Failure {
 		case ofKernel(at.Name):
 			return plan.Fail(plan.Invalid, "grant --write %q: it would make the system itself writable", given)
 		}
-		r.Writable, r.asked = append(r.Writable, at.Path), append(r.asked, at.Name)
+		r.Writable = append(r.Writable, at.Path)
+		if !r.reach.steers(at) {
+			r.asked[at.Name] = true
+		}
 		r.note(Write, at.Name, given, "")
 	}
 	if r.PrivateTmp && within("/tmp", r.Writable) {
@@ -64,11 +67,19 @@ func (r *resolver) grantReads() *plan.Failure {
 		case at.Type == plan.Device && !slices.Contains(standardDevices, at.Name):
 			return plan.Fail(plan.Invalid, "grant --read %q: it is a device", given).WithHint("use " + plan.Flag("--allow-device", at.Name))
 		default:
-			r.Readable, r.reopened = append(r.Readable, at.Path), append(r.reopened, at.Name)
+			r.Readable = append(r.Readable, at.Path)
+			r.reopen(at)
 			r.note(Read, at.Name, given, "")
 		}
 	}
 	return nil
+}
+
+// reopen lets a grant open what it names in a credential store, unless a run could have aimed it there.
+func (r *resolver) reopen(at found) {
+	if !r.reach.steers(at) {
+		r.reopened = append(r.reopened, at.Name)
+	}
 }
 
 func (r *resolver) grantSockets() *plan.Failure {
@@ -81,6 +92,7 @@ func (r *resolver) grantSockets() *plan.Failure {
 			return plan.Fail(plan.Invalid, "grant --allow-socket %q: it is not a unix socket", given)
 		default:
 			r.GrantedSockets = append(r.GrantedSockets, at.Path)
+			r.reopen(at)
 			r.note(Socket, at.Name, given, "")
 		}
 	}
@@ -114,7 +126,7 @@ func (r *resolver) grantSystem() {
 	}
 	var system []Path
 	for _, name := range slices.Concat(systemFolders[runtime.GOOS], []string{"/etc/resolv.conf"}) {
-		if at := r.find(name); at.Type != plan.Missing && !restricted(at.Name, r.Hidden) {
+		if at := r.find(name); at.Type != plan.Missing && !restricted(at.Name, r.Hidden) && r.reach.escape(at) == "" {
 			system = append(system, at.Path)
 		}
 	}

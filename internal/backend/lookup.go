@@ -15,6 +15,8 @@ import (
 type finder struct {
 	seen map[string]node
 	uid  int
+	// here is the working folder, once it has been needed.
+	here string
 }
 
 type node struct {
@@ -22,6 +24,8 @@ type node struct {
 	// rights are the caller's by the mode alone, which is all that binds root here.
 	rights right
 	link   string
+	// owned says that the caller can change the mode.
+	owned bool
 	// refused says that the folder above cannot be entered.
 	refused bool
 }
@@ -58,15 +62,28 @@ func (f *finder) node(name string) node {
 	return n
 }
 
+// absolute puts the working folder before a relative name. That is $PWD where it
+// is right, so the links through which the caller came here are judged too.
+func (f *finder) absolute(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	if f.here == "" {
+		here, err := os.Getwd()
+		if err != nil {
+			return name
+		}
+		f.here = here
+	}
+	return f.here + "/" + name
+}
+
 // find follows name, which is taken from the working folder if it is relative.
 func (f *finder) find(name string) found {
 	const maxLinks = 40
+	name = f.absolute(name)
 	if !path.IsAbs(name) {
-		here, err := os.Getwd()
-		if err != nil {
-			return found{Path: Path{Name: name}}
-		}
-		name = here + "/" + name
+		return found{Path: Path{Name: name}}
 	}
 	at := found{Path: Path{"/", plan.Folder}}
 	for name != "" {

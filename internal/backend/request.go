@@ -73,6 +73,7 @@ type Request struct {
 	// SharedMemory is a writable folder that stands in for /dev/shm.
 	SharedMemory string
 	throwaway    bool
+	reach        reach
 
 	// Unsupported is what no backend can enforce for this request.
 	Unsupported []plan.Feature

@@ -1,11 +1,11 @@
 package backend
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/confine/confine/internal/plan"
 )
@@ -14,18 +14,40 @@ import (
 type resolver struct {
 	*Request
 	*finder
-	// asked and reopened are the paths that Write and Read name exactly.
-	asked, reopened []string
+	givenRoot string
+	// asked holds what Write names exactly, and reopened what Read and Sockets do.
+	// They lift confine's own rules, so they hold no name that a run could have steered.
+	asked    pathSet
+	reopened []string
+	// gitFiles are already protected. Several grants can lead to one repository.
+	gitFiles pathSet
+	// writable indexes the first indexed paths of Writable.
+	writable pathSet
+	indexed  int
+}
+
+// exposed reports whether name lies in a writable path. It is for the steps
+// before settle, in which Writable only grows.
+func (r *resolver) exposed(name string) bool {
+	if r.writable == nil {
+		r.writable = pathSet{}
+	}
+	for ; r.indexed < len(r.Writable); r.indexed++ {
+		r.writable[r.Writable[r.indexed].Name] = true
+	}
+	return r.writable.holds(name)
 }
 
 // Resolve follows the links in spec's paths, adds confine's own rules, and
 // settles what overlaps. It never walks the root.
 func Resolve(spec Spec) (*Request, *plan.Failure) {
-	r := &resolver{Request: &Request{Spec: spec}, finder: newFinder()}
+	r := &resolver{Request: &Request{Spec: spec}, finder: newFinder(), givenRoot: spec.Root, asked: pathSet{}, gitFiles: pathSet{}}
 	for _, step := range []func() *plan.Failure{
+		r.checkLinks, // It comes first, so that no other refusal gives advice about a planted target.
 		r.findRoot, r.grantWrites, r.grantReads, r.grantSockets, r.grantDevices,
-		r.coverGit, // It may grant more, so it comes before every restriction.
-		r.protectPolicies, r.restrictAsked, r.hideCredentials,
+		r.coverGit,   // It may grant more, so it comes before every restriction.
+		r.checkLinks, // Again, for the links in what git added.
+		r.protectPolicies, r.restrictAsked, r.holdHomes, r.hideCredentials,
 		r.coverMounts, // It repeats each restriction, so it comes after them all.
 		r.settle, r.findDir,
 	} {
@@ -108,7 +130,10 @@ func (r *resolver) findDir() *plan.Failure {
 
 // settle lets restrictions win over grants, and drops what another rule already covers.
 func (r *resolver) settle() *plan.Failure {
-	r.Hidden = outermost(r.Hidden)
+	r.Hidden = fold(r.Hidden, func(outer *Restriction, inner Restriction) {
+		// The names in a store may show, and those in a folder that the caller hid may not.
+		outer.Builtin = outer.Builtin && (inner.Builtin || inner.Type != plan.Folder)
+	})
 	for _, h := range r.Hidden {
 		if !plan.Within(r.Root, h.Name) {
 			continue
@@ -119,23 +144,31 @@ func (r *resolver) settle() *plan.Failure {
 		}
 		return failure
 	}
-	for _, list := range []*[]Path{&r.Writable, &r.Readable, &r.GrantedSockets, &r.GrantedDevices} {
-		*list = slices.DeleteFunc(*list, func(p Path) bool { return restricted(p.Name, r.Hidden) })
-	}
-	for _, name := range r.asked {
-		if restricted(name, r.Hidden) {
-			r.warn("%q is hidden, so --write does not open it", name)
+	hidden := setOf(r.Hidden)
+	for _, p := range r.Writable {
+		if r.asked[p.Name] && hidden.holds(p.Name) {
+			r.warn("%q is hidden, so --write does not open it", p.Name)
 		}
 	}
-	r.Protected = slices.DeleteFunc(outermost(r.Protected), func(p Restriction) bool { return restricted(p.Name, r.Hidden) })
+	for _, list := range []*[]Path{&r.Writable, &r.Readable, &r.GrantedSockets, &r.GrantedDevices} {
+		*list = slices.DeleteFunc(*list, func(p Path) bool { return hidden.holds(p.Name) })
+	}
+	r.Protected = slices.DeleteFunc(r.Protected, func(p Restriction) bool { return hidden.holds(p.Name) })
+	r.Protected = fold(r.Protected, func(outer *Restriction, inner Restriction) {
+		if inner.Otherwise != outer.Otherwise {
+			outer.Otherwise = "" // Declaring the outer rule would say nothing of the inner one.
+		}
+	})
+	protected := setOf(r.Protected)
 	r.Writable = slices.DeleteFunc(outermost(r.Writable), func(p Path) bool {
-		covered := restricted(p.Name, r.Protected)
+		covered := protected.holds(p.Name)
 		if covered {
 			r.Readable = append(r.Readable, p)
 		}
 		return covered
 	})
-	r.Protected = slices.DeleteFunc(r.Protected, func(p Restriction) bool { return !within(p.Name, r.Writable) })
+	writable := setOf(r.Writable)
+	r.Protected = slices.DeleteFunc(r.Protected, func(p Restriction) bool { return !writable.holds(p.Name) })
 	return nil
 }
 
@@ -144,19 +177,37 @@ type named interface{ name() string }
 func (p Path) name() string { return p.Name }
 
 // outermost drops each path that lies in another. Of two equal ones it keeps the later.
-func outermost[T named](list []T) []T {
+func outermost[T named](list []T) []T { return fold(list, func(*T, T) {}) }
+
+// fold is outermost, and lets each path that stays take over from those that it covers.
+func fold[T named](list []T, absorb func(outer *T, inner T)) []T {
 	slices.Reverse(list)
-	// With the slash sorted first, what lies in a folder follows it directly.
-	slices.SortStableFunc(list, func(a, b T) int {
-		return strings.Compare(strings.ReplaceAll(a.name(), "/", "\x00"), strings.ReplaceAll(b.name(), "/", "\x00"))
-	})
+	slices.SortStableFunc(list, func(a, b T) int { return comparePaths(a.name(), b.name()) })
 	kept := list[:0]
 	for _, item := range list {
-		if len(kept) == 0 || !plan.Within(item.name(), kept[len(kept)-1].name()) {
+		if len(kept) > 0 && plan.Within(item.name(), kept[len(kept)-1].name()) {
+			absorb(&kept[len(kept)-1], item)
+		} else {
 			kept = append(kept, item)
 		}
 	}
 	return kept
+}
+
+// comparePaths sorts the slash first, so that what lies in a folder follows it directly.
+func comparePaths(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		switch {
+		case a[i] == b[i]:
+		case a[i] == '/':
+			return -1
+		case b[i] == '/':
+			return 1
+		default:
+			return cmp.Compare(a[i], b[i])
+		}
+	}
+	return cmp.Compare(len(a), len(b))
 }
 
 // findOutside finds places for the canary. Two are enough, as a backend covers
@@ -164,7 +215,10 @@ func outermost[T named](list []T) []T {
 func (r *resolver) findOutside() {
 	for _, name := range slices.Concat([]string{os.TempDir(), "/tmp", "/var/tmp", path.Dir(r.Root)}, r.Homes, []string{"/dev/shm"}) {
 		at := r.find(name)
-		if at.Type != plan.Folder || within(at.Name, r.Writable) || restricted(at.Name, r.Hidden) || !r.can(at.Path, mayWrite|mayEnter) {
+		if at.Type != plan.Folder || r.reach.escape(at) != "" {
+			continue
+		}
+		if within(at.Name, r.Writable) || restricted(at.Name, r.Hidden) || !r.can(at.Path, mayWrite|mayEnter) {
 			continue
 		}
 		if r.Outside = append(r.Outside, at.Name); !r.covered(at.Name) {
@@ -188,7 +242,7 @@ func (r *Request) ThrowawayParent(preferred string) (string, bool) {
 	for _, name := range candidates {
 		at := f.find(name)
 		closed := plan.Within(at.Name, r.Root) || restricted(at.Name, r.Hidden) || restricted(at.Name, r.Protected)
-		if at.Type == plan.Folder && !closed && f.can(at.Path, mayWrite|mayEnter) {
+		if at.Type == plan.Folder && !closed && r.reach.escape(at) == "" && f.can(at.Path, mayWrite|mayEnter) {
 			return at.Name, true
 		}
 	}

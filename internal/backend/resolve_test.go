@@ -71,7 +71,7 @@ func TestResolve(t *testing.T) {
 		refusal                     string
 	}{
 		"nested grants fold":      {tree: paths{"a/b/", "a-b/"}, spec: Spec{Write: paths{"a/b", "a-b", "a"}}, writable: "a a-b root"},
-		"a link, then its parent": {tree: paths{"a/b/", "l -> a/b"}, spec: Spec{Write: paths{"l/.."}}, writable: "a root"},
+		"a link, then its parent": {tree: paths{"a/b/", "a/c/", "l -> a/b"}, spec: Spec{Write: paths{"l/../c"}}, writable: "a/c root"},
 		"a link loop":             {tree: paths{"l -> l"}, spec: Spec{Write: paths{"l"}}, writable: "root"},
 		"a missing grant":         {spec: Spec{Write: paths{"a"}}, refusal: "does not exist"},
 		"protection wins":         {tree: paths{"a/b/"}, spec: Spec{Write: paths{"a/b"}, Protect: paths{"a"}}, writable: "root"},
@@ -86,6 +86,31 @@ func TestResolve(t *testing.T) {
 		"one file reopens alone": {tree: keys, spec: Spec{Read: paths{"home/.ssh/known_hosts"}}, writable: "root", hidden: "home/.netrc home/.ssh/id"},
 		"a write does not":       {tree: keys, spec: Spec{Write: paths{"home/.ssh"}}, writable: "root", hidden: "home/.netrc home/.ssh"},
 		"a store is a link":      {tree: paths{"dots/ssh/", "home/.ssh -> ../dots/ssh", "home/.bash_history -> /dev/null"}, writable: "root", hidden: "dots/ssh"},
+
+		"a run's link reopens nothing": {
+			tree: append(paths{"home/l -> .ssh"}, keys...), spec: Spec{Write: paths{"home"}, Read: paths{"home/l"}},
+			writable: "home root", hidden: "home/.netrc home/.ssh",
+		},
+		"a link to the home is held": {tree: paths{"root/me/.netrc", "root/l -> me", "home -> root/l"}, writable: "root", protected: "root/l", hidden: "root/me/.netrc"},
+
+		"a run's link lifts nothing": {
+			tree: append(paths{"root/l -> .git/hooks"}, repository...), spec: Spec{Write: paths{"root/l"}},
+			writable: "root", protected: "root/.git/config root/.git/hooks",
+		},
+		"git's folder is granted": {
+			tree: paths{".git/hooks/", ".git/config"}, spec: Spec{Write: paths{".git"}},
+			writable: ".git root", protected: ".git/config .git/hooks",
+		},
+		"a bare repository, its HEAD moved": {
+			tree: paths{"bare/hooks/", "bare/config = [core]\nrepositoryformatversion = 0"}, spec: Spec{Write: paths{"bare"}},
+			writable: "bare root", protected: "bare/config bare/hooks",
+		},
+		"a project with such names":    {tree: paths{"root/hooks/", "root/config"}, writable: "root"},
+		"hooks above link to the root": {tree: paths{"root/hooks/", ".git/hooks -> ../root/hooks"}, writable: "root", protected: "root/hooks"},
+		"a worktree named back through a run's link": {
+			tree: append(paths{"root/w -> ."}, worktree("@/root/w/.git")...), spec: Spec{GitWorktree: true},
+			writable: "root", protected: "root/.git",
+		},
 
 		"git is protected":     {tree: repository, writable: "root", protected: "root/.git/config root/.git/hooks"},
 		"an exact write lifts": {tree: repository, spec: Spec{Write: paths{"root/.git/config"}}, writable: "root", protected: "root/.git/hooks"},
