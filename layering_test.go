@@ -28,7 +28,7 @@ var core = [][]string{
 }
 
 // aboveTheCore may use these of its packages, none of which can start a process.
-var aboveTheCore = []string{".", "internal/plan", "internal/runopt", "internal/tree", "internal/gateway", "internal/scratch"}
+var aboveTheCore = []string{".", "internal/backend", "internal/plan", "internal/runopt", "internal/tree", "internal/gateway", "internal/scratch"}
 
 func row(dir string) int {
 	return slices.IndexFunc(core, func(row []string) bool { return slices.Contains(row, dir) })

@@ -10,26 +10,41 @@ import (
 	"github.com/confine/confine/internal/toolchain"
 )
 
-// cacheLayout is the version of the layout of the cache folders.
-const cacheLayout = "v1"
+const (
+	cacheName = "confine"
+	// cacheLayout is the version of the layout of the cache folders.
+	cacheLayout = "v1"
+)
+
+// cacheBase returns the caller's cache folder.
+func cacheBase() (string, error) {
+	if base, err := os.UserCacheDir(); err == nil {
+		return base, nil
+	}
+	home := callerHome()
+	if home == "" {
+		return "", errors.New("the home folder is not known")
+	}
+	return filepath.Join(home, ".cache"), nil
+}
 
 // cacheFolder returns the folder in which one preset keeps one project's
 // cache, and makes it unless dry is set.
 func cacheFolder(site toolchain.Site, preset string, dry bool) (string, error) {
-	base, err := os.UserCacheDir()
+	base, err := cacheBase()
 	if err != nil {
-		if site.Home == "" {
-			return "", errors.New("the home folder is not known")
-		}
-		base = filepath.Join(site.Home, ".cache")
+		return "", err
 	}
 	digest := sha256.Sum256([]byte(site.Root))
 	project := fmt.Sprintf("%.32s-%x", filepath.Base(site.Root), digest[:12])
-	dir := filepath.Join(RealPath(base), "confine", cacheLayout, project, preset)
+	dir := filepath.Join(RealPath(base), cacheName, cacheLayout, project, preset)
 	if toolchain.Within(dir, site.Root) || toolchain.Within(base, site.Root) {
 		return "", fmt.Errorf("%q is inside the root", base)
 	}
 	// The folder becomes a write grant, and a grant follows links.
+	if !site.Paths.Grantable(base) {
+		return "", fmt.Errorf("%q is closed, lies in a credential store, or is named through a link that a run could have made", base)
+	}
 	if real := RealPath(dir); real != dir {
 		return "", fmt.Errorf("%q leads to %q", dir, real)
 	}

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/confine/confine/internal/plan"
 )
 
 const (
@@ -51,7 +53,11 @@ func loadFile(named Setting, loaded *[]string) (policyFile, error) {
 
 	file, dir := policyFile{}, "."
 	if regular {
-		file.path, dir = path, filepath.Dir(path)
+		dir = filepath.Dir(path)
+	}
+	// A FIFO, or a link to /dev/null, could be replaced by a file.
+	if regular || !plan.WithinAny(path, []string{"/dev/fd", "/dev/stdin", "/dev/null", "/proc"}) {
+		file.path = path
 	}
 	if file.settings, err = parse(name, data); err != nil {
 		return policyFile{}, err

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/backend"
 	"github.com/confine/confine/internal/toolchain"
 )
 
@@ -29,6 +30,16 @@ func siteOf(cmd confine.Command) toolchain.Site {
 		site.Root = RealPath(root)
 	}
 	return site
+}
+
+// judgeFor returns the judge of derived paths for a run with these writable ones.
+// Runs write the presets' caches too.
+func judgeFor(root string, write []string) *backend.Derived {
+	writable := append([]string{root}, write...)
+	if base, err := cacheBase(); err == nil {
+		writable = append(writable, filepath.Join(base, cacheName, cacheLayout))
+	}
+	return backend.NewDerived(slices.DeleteFunc(writable, func(name string) bool { return name == "" }))
 }
 
 // addPreset adds one toolchain, with its cache if there is a project to keep it for.
@@ -54,14 +65,14 @@ func (r *Resolved) addPreset(name string, site toolchain.Site, dry bool) error {
 			}
 		}
 	}
-	if err := r.addKit(name, kit, site.Cache, origin); err != nil {
+	if err := r.addKit(name, kit, site, origin); err != nil {
 		return err
 	}
 	return r.extendPath(kit.Bin, site.Cache, origin)
 }
 
 // addKit applies the preset file called name, filled in from kit.
-func (r *Resolved) addKit(name string, kit toolchain.Kit, cache, origin string) error {
+func (r *Resolved) addKit(name string, kit toolchain.Kit, site toolchain.Site, origin string) error {
 	data, err := presetFiles.ReadFile("presets/" + name + ".toml")
 	if err != nil {
 		return err
@@ -70,7 +81,7 @@ func (r *Resolved) addKit(name string, kit toolchain.Kit, cache, origin string) 
 	if err != nil {
 		return err
 	}
-	kit.Values["cache"] = cache
+	kit.Values["cache"] = site.Cache
 	var list []Setting
 	for _, s := range template {
 		found := true
@@ -78,7 +89,7 @@ func (r *Resolved) addKit(name string, kit toolchain.Kit, cache, origin string) 
 			found = found && kit.Values[placeholder] != ""
 			return kit.Values[placeholder]
 		})
-		if found {
+		if found && (s.Key != Read || site.Paths.Grantable(value)) {
 			list = append(list, Setting{s.Key, value, origin})
 		}
 	}

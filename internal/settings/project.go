@@ -40,7 +40,7 @@ func (r *Resolved) enterProject(dir string, site *toolchain.Site) error {
 	}
 	for _, name := range Choices(Preset) {
 		kit := toolchain.Find(toolchain.Name(name), *site)
-		if err := r.addKit(name, kit, "", projectOrigin+" ("+name+")"); err != nil {
+		if err := r.addKit(name, kit, *site, projectOrigin+" ("+name+")"); err != nil {
 			return err
 		}
 	}

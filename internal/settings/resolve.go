@@ -3,6 +3,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -68,6 +69,11 @@ func Resolve(req Request) (Resolved, error) {
 
 	full := Resolved{Command: req.Defaults, ownFiles: req.Defaults.Policy.HomeFiles}
 	site := siteOf(plain.Command)
+	root := plain.Command.Root
+	if project {
+		root = cmp.Or(req.ProjectRoot, ".")
+	}
+	site.Paths = judgeFor(root, plain.Command.Policy.Write)
 	if project {
 		if err := full.enterProject(req.ProjectRoot, &site); err != nil {
 			return plain, err

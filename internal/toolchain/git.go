@@ -52,7 +52,7 @@ func (s Site) git() Kit {
 		}
 	}
 	config.files[".gitconfig"] = text.String()
-	config.files[".config/git/ignore"] = readConfig(s.existing(config.ignore))
+	config.files[".config/git/ignore"] = s.readPublic(config.ignore)
 	bin := s.program("git")
 	return Kit{Values: map[string]string{"install": s.install(bin, "git")}, Bin: []string{bin}, HomeFiles: config.files}
 }
@@ -65,7 +65,7 @@ func (c *gitConfig) filter(path string) string {
 	}
 	var out strings.Builder
 	var section, condition string
-	text := strings.NewReplacer("\\\r\n", "", "\\\n", "").Replace(readConfig(c.site.existing(path)))
+	text := strings.NewReplacer("\\\r\n", "", "\\\n", "").Replace(c.site.readConfig(path))
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
 		if strings.HasPrefix(line, "[") {

@@ -10,7 +10,7 @@ import (
 )
 
 func (s Site) golang() Kit {
-	saved := assignments(readConfig(cmp.Or(os.Getenv("GOENV"), inUserDir(os.UserConfigDir, "go/env"))))
+	saved := assignments(s.readConfig(cmp.Or(os.Getenv("GOENV"), inUserDir(os.UserConfigDir, "go/env"))))
 	setting := func(name string) string { return cmp.Or(os.Getenv(name), saved[name]) }
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), s.home("go")), string(filepath.ListSeparator))
 	modcache := s.existing(cmp.Or(setting("GOMODCACHE"), join(gopath, "pkg/mod")))
@@ -57,7 +57,7 @@ func (s Site) golang() Kit {
 		return kit
 	}
 	downloads := join(modcache, "cache/download")
-	if proxy = cmp.Or(proxy, defaultProxies(kit.Values["install"])); proxy != "" || s.Offline {
+	if proxy = cmp.Or(proxy, s.defaultProxies(kit.Values["install"])); proxy != "" || s.Offline {
 		// A module cache is laid out as a proxy, so the project's own fills from it first.
 		kit.Values["proxy"] = fileURL(downloads) + "," + cmp.Or(proxy, "off")
 	}
@@ -68,8 +68,8 @@ func (s Site) golang() Kit {
 }
 
 // defaultProxies returns the GOPROXY that the toolchain in goroot was shipped with.
-func defaultProxies(goroot string) string {
-	return publicProxies(assignments(readConfig(join(goroot, "go.env")))["GOPROXY"])
+func (s Site) defaultProxies(goroot string) string {
+	return publicProxies(assignments(s.readConfig(join(goroot, "go.env")))["GOPROXY"])
 }
 
 // describeModules writes the .info file of each required module that the caller

@@ -33,7 +33,7 @@ func (s Site) java() Kit {
 	javaHome := s.existing(os.Getenv("JAVA_HOME"))
 	java := s.program("java", join(javaHome, "bin"), s.home(".sdkman/candidates/java/current/bin"))
 	maven := s.program("mvn", s.home(".sdkman/candidates/maven/current/bin"))
-	theirs := readMavenSettings(s.home(".m2/settings.xml"))
+	theirs := s.readMavenSettings(s.home(".m2/settings.xml"))
 	repository := strings.NewReplacer("${user.home}", s.Home, "${env.HOME}", s.Home).Replace(strings.TrimSpace(theirs.LocalRepository))
 	repository = s.existing(cmp.Or(repository, s.home(".m2/repository")))
 	return Kit{
@@ -49,9 +49,9 @@ func (s Site) java() Kit {
 	}
 }
 
-func readMavenSettings(path string) mavenSettings {
+func (s Site) readMavenSettings(path string) mavenSettings {
 	var settings mavenSettings
-	if text := readConfig(path); text != "" {
+	if text := s.readConfig(path); text != "" {
 		decoder := xml.NewDecoder(strings.NewReader(text))
 		decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
 		_ = decoder.Decode(&settings) // Of a broken file, what comes before the fault is used.

@@ -15,7 +15,7 @@ import (
 func (s Site) node() Kit {
 	volta := s.existing(cmp.Or(os.Getenv("VOLTA_HOME"), s.home(".volta")))
 	bin := s.program("node", s.nvmDefault(), join(volta, "bin"))
-	saved := assignments(readConfig(s.home(".npmrc")))
+	saved := assignments(s.readConfig(s.home(".npmrc")))
 	for _, name := range []string{"registry", "cache"} {
 		saved[name] = cmp.Or(os.Getenv("npm_config_"+name), os.Getenv("NPM_CONFIG_"+strings.ToUpper(name)), saved[name])
 	}
@@ -59,7 +59,7 @@ func (s Site) nvmDefault() string {
 		return ""
 	}
 	slices.SortFunc(versions, func(a, b string) int { return slices.Compare(versionNumbers(b), versionNumbers(a)) })
-	wanted := "v" + strings.TrimPrefix(strings.TrimSpace(readConfig(join(nvm, "alias/default"))), "v")
+	wanted := "v" + strings.TrimPrefix(strings.TrimSpace(s.readConfig(join(nvm, "alias/default"))), "v")
 	i := slices.IndexFunc(versions, func(v string) bool { return strings.HasPrefix(v+".", wanted+".") })
 	return join(nvm, "versions/node/"+versions[max(i, 0)]+"/bin")
 }

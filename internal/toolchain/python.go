@@ -65,7 +65,7 @@ func (s Site) python() Kit {
 func (s Site) pipIndex() string {
 	index := os.Getenv("PIP_INDEX_URL")
 	for _, path := range []string{inUserDir(os.UserConfigDir, "pip/pip.conf"), s.home(".pip/pip.conf")} {
-		index = cmp.Or(index, assignments(readConfig(path))["index-url"])
+		index = cmp.Or(index, assignments(s.readConfig(path))["index-url"])
 	}
 	return publicURL(index)
 }

@@ -31,9 +31,9 @@ func (s Site) rust() Kit {
 			if config != "" {
 				link(cache, "cargo/config.toml", config)
 			}
-			linkFiles(cache, "cargo/registry/index", join(cargo, "registry/index"))
-			linkFiles(cache, "cargo/registry/cache", join(cargo, "registry/cache"))
-			linkEntries(cache, "cargo/git/db", join(cargo, "git/db"))
+			linkFiles(cache, "cargo/registry/index", s.existing(join(cargo, "registry/index")))
+			linkFiles(cache, "cargo/registry/cache", s.existing(join(cargo, "registry/cache")))
+			linkEntries(cache, "cargo/git/db", s.existing(join(cargo, "git/db")))
 		},
 	}
 }

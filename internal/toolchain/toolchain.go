@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/confine/confine/internal/backend"
 	"github.com/confine/confine/internal/tree"
 )
 
@@ -37,6 +38,8 @@ type Site struct {
 	Cache string
 	// Offline reports that the run has no network.
 	Offline bool
+	// Paths judges every path before it is read or offered as a grant.
+	Paths *backend.Derived
 }
 
 // Kit is what was found of one toolchain.
@@ -92,15 +95,12 @@ func (s Site) existing(path string) string {
 	if !filepath.IsAbs(path) {
 		return ""
 	}
-	if _, err := os.Stat(path); err != nil {
+	path = filepath.Clean(path)
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil || Within(real, s.Root) || !s.Paths.Grantable(path) {
 		return ""
 	}
-	for step := filepath.Clean(path); step != filepath.Dir(step); step = filepath.Dir(step) {
-		if real, err := filepath.EvalSymlinks(step); err != nil || Within(real, s.Root) {
-			return ""
-		}
-	}
-	return filepath.Clean(path)
+	return path
 }
 
 // program returns the folder that holds name: the first on the caller's PATH,
@@ -116,10 +116,11 @@ func (s Site) program(name string, usual ...string) string {
 }
 
 // install returns the folder that the program in bin was installed into. It is
-// empty for a prefix that is shared with much else, such as the home folder.
+// empty for a prefix that is shared with much else, such as the home folder, and
+// for a program that a run could have put there.
 func (s Site) install(bin, name string) string {
 	real, err := filepath.EvalSymlinks(join(bin, name))
-	if bin == "" || err != nil || filepath.Base(filepath.Dir(real)) != "bin" {
+	if bin == "" || err != nil || filepath.Base(filepath.Dir(real)) != "bin" || !s.Paths.Unchanged(join(bin, name)) {
 		return ""
 	}
 	prefix := filepath.Dir(filepath.Dir(real))
@@ -133,13 +134,25 @@ func (s Site) install(bin, name string) string {
 // maxConfig is far more than any configuration file holds.
 const maxConfig = 1 << 20
 
-// readConfig returns the text of a regular file, or nothing.
-func readConfig(path string) string {
+// readConfig returns the text of a regular file that no run can have written, or
+// nothing. The text may hold credentials, so only chosen settings are passed on.
+func (s Site) readConfig(path string) string {
+	if !filepath.IsAbs(path) || !s.Paths.Configures(path) {
+		return ""
+	}
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
 	}
 	return readRegular(file, maxConfig)
+}
+
+// readPublic is readConfig for a file that is copied whole.
+func (s Site) readPublic(path string) string {
+	if !s.Paths.Unchanged(path) {
+		return ""
+	}
+	return s.readConfig(path)
 }
 
 // readProjectFile is readConfig for a file in the root, whose links may lead anywhere.
