@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,60 +17,37 @@ import (
 const (
 	cgroupMount  = "/sys/fs/cgroup"
 	cgroupPrefix = "confine-"
+	// helperGroup holds the helper while the group that it came from has children.
+	helperGroup = cgroupPrefix + "helper"
 )
 
 // Cgroup is a version 2 control group made for one run.
 type Cgroup struct {
 	dir string
+	// vacated is the caller's group, if the helper had to move to one inside it.
+	vacated string
 }
 
-// Enclose moves a process into a new control group with a memory limit. It
-// returns nil, having changed no limit, unless a group is delegated to the caller.
+// Enclose moves a process into a new control group with a memory limit, where
+// every limit on the caller still applies. It returns nil, having changed no
+// limit, unless a group is delegated to the caller and has such a place.
 func Enclose(pid int, memory int64) *Cgroup {
-	_, own, found := strings.Cut("\n"+string(read("/proc/self/cgroup")), "\n0::")
-	if own, _, _ = strings.Cut(own, "\n"); !found || strings.Contains(own, "/..") {
+	own, found := ownGroup()
+	if !found || strings.HasPrefix(filepath.Base(own), cgroupPrefix) {
 		return nil
 	}
-	// A group with processes in it cannot have limited children, so the parent comes second.
-	for _, parent := range []string{filepath.Join(cgroupMount, own), filepath.Join(cgroupMount, filepath.Dir(own))} {
-		if !delegated(parent) || !limitsMemory(parent) {
+	// A group with processes in it cannot have limited children, unless it is the root.
+	for _, place := range []func(own string) *Cgroup{inside, beside, insideVacated} {
+		c := place(own)
+		if c == nil {
 			continue
 		}
-		removeAbandoned(parent)
-		dir, err := os.MkdirTemp(parent, cgroupPrefix)
-		if err != nil {
-			continue
-		}
-		c := &Cgroup{dir}
-		swap := c.set("memory.swap.max", 0)
-		if errors.Is(swap, os.ErrNotExist) && field(read("/proc/meminfo"), "SwapTotal") == 0 {
-			swap = nil
-		}
-		if errors.Join(swap, c.set("memory.max", memory), c.set("memory.oom.group", 1)) == nil && c.set("cgroup.procs", int64(pid)) == nil {
+		if c.limit(memory) == nil && c.set("cgroup.procs", int64(pid)) == nil {
 			return c
 		}
 		c.Remove()
 	}
 	return nil
-}
-
-// delegated does not take being root for delegation.
-func delegated(dir string) bool {
-	var fs unix.Statfs_t
-	var stat unix.Stat_t
-	if unix.Statfs(dir, &fs) != nil || fs.Type != unix.CGROUP2_SUPER_MAGIC || unix.Stat(dir, &stat) != nil {
-		return false
-	}
-	return stat.Uid != 0 && int(stat.Uid) == os.Geteuid() || slices.ContainsFunc([]string{"user.delegate", "trusted.delegate"}, func(name string) bool {
-		var value [1]byte
-		_, err := unix.Getxattr(dir, name, value[:])
-		return err == nil && value[0] == '1'
-	})
-}
-
-func limitsMemory(dir string) bool {
-	control := filepath.Join(dir, "cgroup.subtree_control")
-	return bytes.Contains(read(control), []byte("memory")) || write(control, "+memory") == nil
 }
 
 // removeAbandoned removes the groups of callers that were killed. The kernel
@@ -83,7 +59,7 @@ func removeAbandoned(parent string) {
 			continue
 		}
 		if info, err := os.Lstat(dir); err == nil && time.Since(info.ModTime()) > time.Minute {
-			(&Cgroup{dir}).Remove()
+			(&Cgroup{dir: dir}).Remove()
 		}
 	}
 }
@@ -101,14 +77,27 @@ func (c *Cgroup) set(name string, value int64) error {
 	return write(filepath.Join(c.dir, name), strconv.FormatInt(value, 10))
 }
 
+func (c *Cgroup) limit(memory int64) error {
+	swap := c.set("memory.swap.max", 0)
+	if errors.Is(swap, os.ErrNotExist) && field(read("/proc/meminfo"), "SwapTotal") == 0 {
+		swap = nil
+	}
+	return errors.Join(swap, c.set("memory.max", memory), c.set("memory.oom.group", 1))
+}
+
 // Usage returns the group's peak memory, which is zero before Linux 5.19, and
-// whether the limit killed the run.
+// whether its own limit killed the run. A kill for a limit further up is not that.
 func (c *Cgroup) Usage() (peak int64, exceeded bool) {
-	_, kills, _ := bytes.Cut(read(filepath.Join(c.dir, "memory.events")), []byte("\noom_kill "))
-	return number(read(filepath.Join(c.dir, "memory.peak"))), number(kills) > 0
+	events := read(filepath.Join(c.dir, "memory.events"))
+	_, reached, _ := bytes.Cut(events, []byte("\noom "))
+	_, kills, _ := bytes.Cut(events, []byte("\noom_kill "))
+	return number(read(filepath.Join(c.dir, "memory.peak"))), number(reached) > 0 && number(kills) > 0
 }
 
 // Remove removes the group.
 func (c *Cgroup) Remove() {
 	_ = unix.Rmdir(c.dir) // A later run removes what this leaves.
+	if c.vacated != "" {
+		reoccupy(c.vacated)
+	}
 }
