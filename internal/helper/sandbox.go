@@ -40,6 +40,8 @@ type sandbox struct {
 	regain func() error
 	// gateway goes to the supervisor, and tmpfs stays here.
 	gateway, tmpfs wire.Parcel
+	// pinned keeps the files of Landlock's rules in the kernel's memory.
+	pinned wire.Parcel
 	// snapshot is set if that happened before the run arrived.
 	snapshot *snapshot
 }
@@ -106,6 +108,9 @@ func (b *sandbox) fork() *plan.Failure {
 // as far as its filter. It uses nothing of p that names the program.
 func (b *sandbox) furnish(p *plan.Plan, terminal []int) *plan.Failure {
 	b.furnished, b.ledger.Tolerate = true, p.Tolerate
+	if failure := b.pin(p.Landlock.Rules); failure != nil {
+		return failure
+	}
 	handed := slices.Clip(terminal)
 	if p.Network.Granted() {
 		pair, err := wire.Pair()
@@ -227,6 +232,7 @@ func (b *sandbox) stepFailed(step script.Step, err error) *plan.Failure {
 
 func (b *sandbox) destroy() {
 	b.snapshot.close()
+	b.pinned.Close()
 	b.gateway.Close()
 	b.tmpfs.Close()
 	if b.pidfd >= 0 {
