@@ -87,10 +87,15 @@ func table(reports []conformance.Report) string {
 	return text.String()
 }
 
-// series shortens "Linux 6.1.0-59-cloud-amd64" to "Linux 6.1".
+// series shortens "Linux 6.1.0-59-cloud-amd64" to "Linux 6.1". Debian's release
+// names end in the architecture, which keeps arm64 in rows of its own.
 func series(system string) string {
 	parts := strings.SplitN(system, ".", 3)
-	return strings.Join(parts[:min(2, len(parts))], ".")
+	short := strings.Join(parts[:min(2, len(parts))], ".")
+	if strings.HasSuffix(system, "-arm64") {
+		return short + ", arm64"
+	}
+	return short
 }
 
 func users(reports []conformance.Report) string {

@@ -19,9 +19,13 @@ func TestOnlyWhatRanIsCalledVerified(t *testing.T) {
 		{Name: "lifetime/a", Verdict: conformance.Held},
 		{Name: "lifetime/b", Verdict: conformance.Declared, Detail: "treeKill"},
 	}}
-	got := table([]conformance.Report{report})
+	arm := conformance.Report{Backend: "landlock", System: "Linux 6.1.0-59-cloud-arm64", UID: 1234, Cases: []conformance.Outcome{
+		{Name: "network/a", Verdict: conformance.Held},
+	}}
+	got := table([]conformance.Report{report, arm})
 	for _, want := range []string{
 		"| `landlock` | Linux 6.1 |  | root | verified (1) | not run | not run | verified (1), known gap (1) | not run | declared unsupported: `treeKill` |",
+		"| `landlock` | Linux 6.1, arm64 |  | user | not run | verified (1) |",
 		"| `userspace` | macOS |  |  | not run |",
 	} {
 		if !strings.Contains(got, want) {
