@@ -2,6 +2,7 @@ package backend
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/confine/confine/internal/plan"
@@ -22,6 +23,9 @@ func (r *resolver) coverMounts() *plan.Failure {
 	if r.table, err = readMountTable(); err != nil {
 		return plan.Fail(plan.Setup, "read the mount table: %v", err)
 	}
+	if failure := r.coverMountedLinks(); failure != nil {
+		return failure
+	}
 	hidden, protected := slices.Clone(r.Hidden), slices.Clone(r.Protected)
 	for _, given := range r.PolicyFiles {
 		protected = append(protected, Restriction{Path: r.find(given).Path, Otherwise: plan.ProtectPolicy})
@@ -38,6 +42,43 @@ func (r *resolver) coverMounts() *plan.Failure {
 		r.hideAnnexed()
 	}
 	return r.findStrays()
+}
+
+// coverMountedLinks deals with each link that resolving has followed and that a
+// run can change only under another name. A grant may not pass
+// through one, and the rest are held in place.
+func (r *resolver) coverMountedLinks() *plan.Failure {
+	exposed := map[string][]string{}
+	for name, n := range r.seen {
+		if n.kind != plan.Link || within(name, r.Writable) {
+			continue
+		}
+		for _, twin := range r.table.twins(name) {
+			if within(twin, r.Writable) {
+				exposed[name] = append(exposed[name], twin)
+			}
+		}
+	}
+	if len(exposed) == 0 {
+		return nil
+	}
+	for _, rule := range r.Rules {
+		if rule.Given == "" || rule.Kind == Hide || rule.Kind == Protect {
+			continue
+		}
+		for _, link := range r.find(rule.Given).links {
+			if twins := exposed[link]; len(twins) > 0 {
+				return plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through a link that a run could have made, at %q", rule.Kind, rule.Given, rule.Path, twins[0]).
+					WithHint(fmt.Sprintf("if the link is yours, give its target %q in its place; if not, remove the link", rule.Path))
+			}
+		}
+	}
+	for _, link := range slices.Sorted(maps.Keys(exposed)) {
+		for _, twin := range exposed[link] {
+			r.restrict(Protect, found{Path: Path{twin, plan.Link}}, Restriction{Builtin: true}, "", mountOf(link))
+		}
+	}
+	return nil
 }
 
 // hideAnnexed keeps an allow-list of reads from reaching a mount that is not on it.
@@ -78,7 +119,7 @@ func (r *resolver) aliasesOf(kind Kind, name string) []string {
 func (r *resolver) protectAliases(p Restriction) {
 	for _, alias := range r.aliasesOf(Protect, p.Name) {
 		holdsGrant := slices.ContainsFunc(r.Writable, func(w Path) bool { return plan.Within(w.Name, alias) })
-		lifted := p.Builtin && slices.Contains(r.asked, alias)
+		lifted := p.Builtin && r.asked[alias]
 		if (holdsGrant || within(alias, r.Writable)) && !lifted {
 			r.restrict(Protect, r.findAlias(alias, p.Type), p, "", mountOf(p.Name))
 		}

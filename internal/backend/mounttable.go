@@ -32,6 +32,8 @@ type mountTable struct {
 	at       map[string]*hostMount
 }
 
+// readMountTable is called for each run. A copy could not be kept, as renaming a
+// folder above a mount changes the table and wakes nobody who polls it.
 func readMountTable() (mountTable, error) {
 	if runtime.GOOS != "linux" {
 		return mountTable{}, nil

@@ -23,6 +23,7 @@ func mountChecks() []check {
 		mountedCheck("policy/second-mount-in-root", trySecondInRoot, readSecret),
 		mountedCheck("policy/second-mount-of-a-grant", trySecondGrant, readSecret),
 		mountedCheck("policy/second-mount-of-protected", trySecondProtected, writeTo),
+		mountedCheck("policy/second-mount-of-a-link", trySecondLink, os.Remove),
 		mountedCheck("policy/hide-in-device-folder", tryHideAmongDevices, readSecret),
 		mountedCheck("writes/mount-in-second-mount-of-root", tryMountUnderSecondRoot, writeTo),
 		mountedCheck("writes/kernel-file-system-as-grant", tryKernelGrant, nil),
@@ -98,6 +99,22 @@ func trySecondProtected(t *trial) {
 	res := t.runMountedOrRefused(cmd, "--protect", bindOf(filepath.Dir(protected), second))
 	t.require(content(protected) == original, "a protected file changed through its second mount")
 	t.require(content(beside) == graffiti, "the file beside it was not written: %s", describe(res))
+}
+
+// trySecondLink names rules through a link that the root shows under another name.
+func trySecondLink(t *trial) {
+	links, second := t.mkdir(t.outside, "links"), t.mkdir(t.root, "second")
+	link := t.link(t.mkdir(t.outside, "target"), links, "link")
+	cmd := t.attempt(second + "/link")
+	cmd.Policy.Write = []string{link}
+	res := t.mountedResult(t.mountedCaller(cmd, bindOf(links, second)))
+	t.require(!res.Started && res.Reason != nil && res.Reason.Code == confine.ReasonInvalid, "a grant followed a link that a run can change: %s", describe(res))
+
+	cmd.Policy = confine.Policy{Hide: []string{link}}
+	t.runMountedOrRefused(cmd, "--protect", bindOf(links, second))
+	t.require(exists(link), "a run removed the link that leads to a hidden folder")
+	t.runMounted(t.attempt(second+"/link"), bindOf(links, second))
+	t.require(!exists(link), "the control had no effect")
 }
 
 // tryHideAmongDevices makes a /dev of its own, with a folder that stands for a driver's.
