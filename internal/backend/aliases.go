@@ -50,11 +50,11 @@ func (r *resolver) coverMounts() *plan.Failure {
 func (r *resolver) coverMountedLinks() *plan.Failure {
 	exposed := map[string][]string{}
 	for name, n := range r.seen {
-		if n.kind != plan.Link || within(name, r.Writable) {
+		if n.kind != plan.Link || r.exposed(name) {
 			continue
 		}
 		for _, twin := range r.table.twins(name) {
-			if within(twin, r.Writable) {
+			if r.exposed(twin) {
 				exposed[name] = append(exposed[name], twin)
 			}
 		}
@@ -120,7 +120,7 @@ func (r *resolver) protectAliases(p Restriction) {
 	for _, alias := range r.aliasesOf(Protect, p.Name) {
 		holdsGrant := slices.ContainsFunc(r.Writable, func(w Path) bool { return plan.Within(w.Name, alias) })
 		lifted := p.Builtin && r.asked[alias]
-		if (holdsGrant || within(alias, r.Writable)) && !lifted {
+		if (holdsGrant || r.exposed(alias)) && !lifted {
 			r.restrict(Protect, r.findAlias(alias, p.Type), p, "", mountOf(p.Name))
 		}
 	}
@@ -145,8 +145,7 @@ func (r *resolver) hideAliases(h Restriction) *plan.Failure {
 
 // reopens reports whether a grant names store or something in it.
 func (r *resolver) reopens(store string) bool {
-	inside := func(name string) bool { return plan.Within(name, store) }
-	return slices.ContainsFunc(r.reopened, inside) || slices.ContainsFunc(names(r.GrantedSockets), inside)
+	return slices.ContainsFunc(r.reopened, func(name string) bool { return plan.Within(name, store) })
 }
 
 // findAlias does not follow the alias of a link, as it is the link that is held in place.

@@ -64,11 +64,11 @@ func (r *resolver) findStrays() *plan.Failure {
 		if exposes == exposesProcesses && slices.Contains(r.reopened, m.point) {
 			exposes = exposesSettings
 		}
-		if exposes == exposesSettings && !within(m.point, r.Writable) {
+		if exposes == exposesSettings && !r.exposed(m.point) {
 			continue
 		}
 		at := r.find(m.point)
-		if at.barrier != "" && within(at.barrier, r.Writable) {
+		if r.exposed(at.barrier) {
 			at.Path = Path{at.barrier, plan.Folder} // The command could open it with chmod.
 		}
 		if at.Type != plan.Missing {
