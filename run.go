@@ -209,6 +209,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 		result.Stderr, cut[1] = stderr.take()
 		result.Truncated = cut[0] || cut[1]
 		result.Warnings = append(result.Warnings, r.req.Git.Changes()...)
+		result.Warnings = append(result.Warnings, stragglerWarnings(report.Stragglers)...)
 	}
 	return result, report
 }

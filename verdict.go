@@ -31,6 +31,9 @@ func verdict(name Backend, p *plan.Plan, report supervise.Report) Result {
 	if report.Started && report.MemoryMethod != "" {
 		r.Usage = Usage{report.Wall.Milliseconds(), report.CPU.Milliseconds(), report.PeakMemory, MemoryMethod(report.MemoryMethod)}
 	}
+	if report.MemoryMethod == plan.BySampling && !p.Guards.Trace {
+		r.Unsupported = append(r.Unsupported, FeatureMaxMemory) // Only a tracer sees between the samples.
+	}
 	switch {
 	case report.Failure != nil:
 	case report.TimedOut:

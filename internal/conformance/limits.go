@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,13 +95,21 @@ func tryMaxMemory(t *trial) {
 	cmd := t.attempt("1")
 	cmd.Limits.MaxMemory = memoryLimit
 	res := t.run(cmd)
-	t.unlessDeclared(res, confine.FeatureMaxMemory)
+	t.unlessMemoryIsUnwatched(res)
 	t.worked(res)
 	peak := res.Usage.PeakMemoryBytes
-	t.require(peak >= childMemory*9/10 && peak <= memoryLimit, "the peak is %d MiB for a child of %d MiB", peak/mebibyte, childMemory/mebibyte)
+	exact := !slices.Contains(res.Unsupported, confine.FeatureMaxMemory)
+	t.require((peak >= childMemory*9/10 || !exact) && peak <= memoryLimit, "the peak is %d MiB for a child of %d MiB", peak/mebibyte, childMemory/mebibyte)
 
 	cmd.Args = t.attempt("3").Args
 	t.endedForMemory(t.run(cmd))
+}
+
+// unlessMemoryIsUnwatched is for memory that is held long enough for any sampling to find.
+func (t *trial) unlessMemoryIsUnwatched(res confine.Result) {
+	if res.Usage.MemoryMethod != confine.MemorySampling {
+		t.unlessDeclared(res, confine.FeatureMaxMemory)
+	}
 }
 
 func (t *trial) endedForMemory(res confine.Result) {

@@ -4,8 +4,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/confine/confine"
 )
 
 func systemLimitChecks() []check {
@@ -17,7 +15,7 @@ func tryMemoryFile(t *trial) {
 	cmd := t.attempt("8")
 	cmd.Limits.MaxMemory = 64 * mebibyte
 	res := t.run(cmd)
-	t.unlessDeclared(res, confine.FeatureMaxMemory)
+	t.unlessMemoryIsUnwatched(res)
 	t.worked(res)
 	cmd.Args = t.attempt("128").Args
 	t.endedForMemory(t.run(cmd))

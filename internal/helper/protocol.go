@@ -55,13 +55,14 @@ type Notice struct {
 
 // The kinds of sys.Report that the puppets send.
 const (
-	reportResolver = iota + 1 // with the DNS socket
-	reportForked              // from the command, with a descriptor of each tmpfs
-	reportCanary              // the result of the canary's open
-	reportNoExec              // the negated errno, or zero if no program was found
-	reportChild               // the si_code and si_status of the command
-	reportSwept               // user and system time, each in two parts, and the largest resident size
-	reportSocket              // the result of socket, with the socket if there is one
+	reportResolver   = iota + 1 // with the DNS socket
+	reportForked                // from the command, with a descriptor of each tmpfs
+	reportCanary                // the result of the canary's open
+	reportNoExec                // the negated errno, or zero if no program was found
+	reportChild                 // the si_code and si_status of the command
+	reportStragglers            // the command has left processes, and the reaper waits for a byte
+	reportSwept                 // user and system time, each in two parts, and the largest resident size
+	reportSocket                // the result of socket, with the socket if there is one
 )
 
 // SocketMaker makes sockets in a run's network namespace.

@@ -119,7 +119,8 @@ func build(s *script.Script, p *plan.Plan, hasTerminal bool) {
 	var maker, command script.Label
 	if makerSocket != 0 {
 		s.Doing("start the maker of sockets", "")
-		s.JumpIfEqual(s.Call(unix.SYS_CLONE, num(unix.SIGCHLD)).Result(), num(0), &maker)
+		// It has no exit signal, so only a wait with __WALL takes it for a child.
+		s.JumpIfEqual(s.Call(unix.SYS_CLONE, num(0)).Result(), num(0), &maker)
 	}
 	s.Doing("start the command's process", "")
 	pid := s.Call(unix.SYS_CLONE, num(unix.SIGCHLD)).Result()
@@ -158,6 +159,8 @@ func reap(s *script.Script, command script.Cell, ownPids bool) {
 	s.JumpIfEqual(code, num(childStopped), &wait)
 	s.JumpIfEqual(code, num(childTrapped), &wait)
 
+	awaitStragglers(s)
+
 	s.Doing("end the processes that are left", "")
 	if ownPids { // Otherwise the tracer kills them.
 		var isInit script.Label
@@ -175,6 +178,20 @@ func reap(s *script.Script, command script.Cell, ownPids bool) {
 	s.Report(reportSwept, args{usage, usage + 8, usage + 16, usage + 24, usage + 32})
 	s.Call(unix.SYS_READ, num(sys.ControlFD), script.Address(usage), num(1)).AllowAny() // Its exit is costly, so the helper chooses when.
 	s.Exit()
+}
+
+// awaitStragglers, if the command has left a process alive, says so and waits for the helper's word.
+func awaitStragglers(s *script.Script) {
+	var look, some, none script.Label
+	s.Doing("look for processes that are left", "")
+	s.Mark(&look)
+	reaped := s.Call(unix.SYS_WAIT4, num(-1), num(0), num(unix.WNOHANG)).Allow(unix.ECHILD).Else(&none).Result()
+	s.JumpIfEqual(reaped, num(0), &some)
+	s.Jump(&look)
+	s.Mark(&some)
+	s.Report(reportStragglers, nil)
+	s.Call(unix.SYS_READ, num(sys.ControlFD), s.Words(0), num(1)).AllowAny()
+	s.Mark(&none)
 }
 
 // Values of si_code.

@@ -4,7 +4,6 @@ package helper
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -176,7 +175,10 @@ func (s *session) tend(b *sandbox, launchCode script.Code) {
 		s.watch.Start()
 		s.follow(b, launchCode)
 	} else {
-		s.watch.Tree = s.box.tracer.Processes
+		s.watch.Tree, s.watch.Traced = s.box.tracer.Processes, true
+		if s.Plan.Guards.WatchMemory {
+			s.box.tracer.Meter = &s.watch
+		}
 		s.watch.Start()
 		var following sync.WaitGroup
 		following.Go(func() { s.follow(b, launchCode) })
@@ -213,6 +215,8 @@ func (s *session) follow(b *sandbox, launchCode script.Code) {
 			out.Failure, stillborn = plan.ExecFailure(&s.Plan, syscall.Errno(-v[0])), true
 		case reportChild:
 			s.noteChild(v[0], int(v[1]))
+		case reportStragglers:
+			s.endStragglers()
 		case reportSwept:
 			out.CPU = time.Duration(v[0]+v[2])*time.Second + time.Duration(v[1]+v[3])*time.Microsecond
 			out.PeakMemory, out.MemoryMethod = int64(v[4])<<10, plan.ByRusage
@@ -263,41 +267,3 @@ func (s *session) noteChild(code int32, status int) {
 		s.outcome.Signal = status
 	}
 }
-
-// account completes the usage, and reports the limits that show only at the end.
-func (s *session) account() {
-	out, limits := &s.outcome, s.Plan.Limits
-	sampled := s.watch.Stop()
-	if s.box.tracer != nil {
-		// The reaper's figure misses children that nobody waited for.
-		_, cpu := s.box.tracer.Processes()
-		out.CPU = max(out.CPU, cpu)
-	} else if syscall.Signal(out.Signal) == unix.SIGXFSZ && limits.FileSize != 0 {
-		s.limitHit(plan.MaxFileSize)
-	}
-	switch cgroup := s.watch.Cgroup; {
-	case cgroup != nil:
-		peak, exceeded := cgroup.Usage()
-		cgroup.Remove()
-		if out.MemoryMethod = plan.ByCgroup; peak != 0 {
-			out.PeakMemory = peak
-		}
-		if exceeded {
-			s.limitHit(plan.MaxMemory)
-		}
-	case limits.Memory != 0:
-		if out.MemoryMethod = plan.BySampling; sampled != 0 {
-			out.PeakMemory = sampled
-		}
-	}
-	if slices.ContainsFunc(s.box.tmpfs.FDs, isFull) {
-		s.limitHit(plan.TmpfsSize)
-	}
-}
-
-func isFull(tmpfs int) bool {
-	var fs unix.Statfs_t
-	return unix.Fstatfs(tmpfs, &fs) == nil && (fs.Bavail == 0 || fs.Ffree == 0)
-}
-
-func (s *session) limitHit(limit plan.Feature) { s.box.ledger.Add(s.Plan.Limits.LimitHit(limit)) }

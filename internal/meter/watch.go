@@ -3,9 +3,7 @@
 package meter
 
 import (
-	"bytes"
-	"os"
-	"strconv"
+	"sync"
 	"time"
 
 	"github.com/confine/confine/internal/plan"
@@ -20,13 +18,12 @@ const (
 	pauseFactor = 4
 )
 
-// Tree returns the live processes of a run, and the CPU time of its dead ones.
-type Tree func() (live []int, dead time.Duration)
-
 // Watch samples a tree until a limit is passed or it is stopped.
 type Watch struct {
 	Limits plan.Limits
 	Tree   Tree
+	// Traced says that a tracer calls Releasing, MadeFile and Shared.
+	Traced bool
 	// Tmpfs holds a descriptor of each of the run's private file systems.
 	Tmpfs []int
 	// Cgroup, if not nil, limits memory in place of sampling.
@@ -34,10 +31,13 @@ type Watch struct {
 	// Exceeded is called at most once, and must end the run.
 	Exceeded func(plan.Feature)
 
-	peak int64
-	// sharedBefore is the least shared memory that the host has had during the run.
-	sharedBefore int64
-	stop, done   chan struct{}
+	stop, done chan struct{}
+
+	mu       sync.Mutex
+	exceeded bool
+	peak     int64
+	shared   sharedMemory
+	marks    highWater
 }
 
 func (w *Watch) samplesMemory() bool { return w.Limits.Memory != 0 && w.Cgroup == nil }
@@ -46,16 +46,20 @@ func (w *Watch) samplesMemory() bool { return w.Limits.Memory != 0 && w.Cgroup =
 func (w *Watch) Start() {
 	if w.Limits.CPU != 0 || w.samplesMemory() {
 		w.stop, w.done = make(chan struct{}), make(chan struct{})
-		w.sharedBefore = hostShared()
+		w.shared = newSharedMemory(w.Traced)
 		go w.run()
 	}
 }
 
-// Stop ends sampling, and returns the most memory that a sample found.
+// Stop ends sampling, and returns the most memory that the tree was seen to hold.
 func (w *Watch) Stop() int64 {
-	if w.stop != nil {
-		close(w.stop)
-		<-w.done
+	if w.stop == nil {
+		return 0
+	}
+	close(w.stop)
+	<-w.done
+	if w.samplesMemory() {
+		w.note(w.shared.release(nil))
 	}
 	return w.peak
 }
@@ -69,64 +73,48 @@ func (w *Watch) run() {
 		case <-time.After(pause):
 		}
 		began := time.Now()
-		if limit, exceeded := w.sample(); exceeded {
-			w.Exceeded(limit)
-			return
-		}
+		w.sample()
 		pause = min(max(minPause, pauseFactor*time.Since(began)), maxPause)
 	}
 }
 
-func (w *Watch) sample() (limit plan.Feature, exceeded bool) {
-	live, cpu := w.Tree()
+func (w *Watch) sample() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	if w.Limits.CPU != 0 {
+		live, cpu := w.Tree()
 		for _, pid := range live {
 			cpu += sys.CPUTime(pid)
 		}
 		if cpu > w.Limits.CPU {
-			return plan.MaxCPU, true
+			w.exceed(plan.MaxCPU)
 		}
 	}
-	if !w.samplesMemory() {
-		return "", false
+	if w.samplesMemory() && !w.exceeded {
+		w.sampleMemory()
 	}
-	shared := hostShared()
-	w.sharedBefore = min(w.sharedBefore, shared)
-	used := measure(live, w.Tmpfs, shared-w.sharedBefore, w.peak)
-	if used > w.Limits.Memory {
-		// Shares shift while processes fork and exit, so one reading can count a page twice.
-		live, _ = w.Tree()
-		used = min(used, measure(live, w.Tmpfs, shared-w.sharedBefore, 0))
-	}
-	w.peak = max(w.peak, used)
-	return plan.MaxMemory, used > w.Limits.Memory
 }
 
-// Descendants is the Tree of a run that is not traced. It misses the time of
-// processes that nobody waits for.
-func Descendants(root int) Tree {
-	// Fields of /proc/PID/stat, counted from the one after the name.
-	const parent, childUser, childSystem, tick = 1, 13, 14, 10 * time.Millisecond
-	return func() (live []int, dead time.Duration) {
-		children, reaped := map[int][]int{}, map[int]time.Duration{}
-		for _, name := range names("/proc") {
-			pid, err := strconv.Atoi(name)
-			if err != nil {
-				continue
-			}
-			stat, _ := os.ReadFile("/proc/" + name + "/stat") // A process that is gone has no fields.
-			if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > childSystem {
-				ppid := int(number(fields[parent]))
-				children[ppid] = append(children[ppid], pid)
-				reaped[pid] = time.Duration(number(fields[childUser])+number(fields[childSystem])) * tick
-			}
-		}
-		live = []int{root}
-		for i := 0; i < len(live); i++ {
-			pid := live[i]
-			live, dead = append(live, children[pid]...), dead+reaped[pid]
-			delete(children, pid)
-		}
-		return live[1:], dead
+func (w *Watch) sampleMemory() {
+	used := w.measure(w.peak)
+	if used > w.Limits.Memory {
+		// Shares shift while processes fork and exit, so one reading can count a page twice.
+		used = min(used, w.measure(0))
+	}
+	w.note(used)
+}
+
+// note records an amount of memory that the tree has held.
+func (w *Watch) note(used int64) {
+	w.peak = max(w.peak, used)
+	if used > w.Limits.Memory {
+		w.exceed(plan.MaxMemory)
+	}
+}
+
+func (w *Watch) exceed(limit plan.Feature) {
+	if !w.exceeded {
+		w.exceeded = true
+		w.Exceeded(limit)
 	}
 }

@@ -45,10 +45,12 @@ func errnoOf(err error) syscall.Errno {
 }
 
 func (t *Tracer) enter(th *thread) error {
+	th.asked.Nr = -1 // It stays so if the thread has been killed since, and is in no call.
 	if err := th.id.ReadCall(&th.asked); err != nil {
 		return err
 	}
 	th.call = th.asked
+	t.measure(th)
 	return t.carryOut(th, t.decide(th))
 }
 
@@ -91,6 +93,13 @@ func (t *Tracer) decide(th *thread) decision {
 		return decision{then: watch}
 	case seccomp.WatchAddress, seccomp.WatchSignal, seccomp.WatchMapping:
 		return decision{then: watch}
+	case seccomp.Measure:
+		if th.call.Nr == unix.SYS_MEMFD_CREATE {
+			return decision{then: watch}
+		}
+		return decision{then: proceed}
+	case seccomp.VetAllocation:
+		return t.vetAllocation(th)
 	case seccomp.Spawn:
 		return t.spawn(th)
 	case seccomp.VetTarget:
@@ -119,7 +128,7 @@ func (t *Tracer) decide(th *thread) decision {
 }
 
 func (t *Tracer) leave(th *thread) error {
-	var exit sys.Call
+	exit := sys.Call{Nr: -int64(unix.EINTR)} // As in enter.
 	if err := th.id.ReadCall(&exit); err != nil {
 		return err
 	}
@@ -151,6 +160,10 @@ func (t *Tracer) judge(th *thread, result int64) int64 {
 	case seccomp.WatchMapping:
 		if errno == unix.ENOMEM && t.overAddressSpace(th) {
 			t.limitHit(plan.MaxAddressSpace)
+		}
+	case seccomp.Measure:
+		if th.call.Nr == unix.SYS_MEMFD_CREATE && errno == 0 {
+			t.Meter.MadeFile(int(th.id), int(result))
 		}
 	case seccomp.WatchAddress:
 		if shown := t.judgeAddress(th, errno); shown != errno {

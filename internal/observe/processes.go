@@ -24,9 +24,6 @@ type census struct {
 }
 
 func (t *Tracer) noteZombie(pid int) {
-	if t.plan.Limits.Procs == 0 {
-		return
-	}
 	if len(t.zombies) == cap(t.zombies) {
 		t.forgetReaped()
 	}
@@ -67,17 +64,8 @@ func (t *Tracer) judgeSignal(th *thread, errno syscall.Errno) {
 	const ownProcesses = 2 // pid 1 and the maker of sockets
 	pid := int(int32(th.call.Args[0]))
 	neverInside := max(pid, -pid) > t.born+ownProcesses
-	switch {
-	case errno == 0:
-		t.noteForgery(th)
-	case errno == unix.EPERM, errno == unix.ESRCH && neverInside && unix.Kill(pid, 0) == nil:
+	if errno == unix.EPERM || errno == unix.ESRCH && neverInside && unix.Kill(pid, 0) == nil {
 		t.deny(plan.OpSignal, strconv.Itoa(pid), "")
-	}
-}
-
-func (t *Tracer) noteForgery(th *thread) {
-	if th.call.Nr == unix.SYS_KILL && syscall.Signal(int32(th.call.Args[1])) == unix.SIGXFSZ {
-		t.forgedSizeSignals++
 	}
 }
 
@@ -94,23 +82,31 @@ func (t *Tracer) vetTarget(th *thread) decision {
 		return fail(unix.EPERM)
 	}
 	if target == 0 || sys.Tracee(target).Traced() || target < -1 && t.ownsGroup(-target) {
-		t.noteForgery(th)
 		return decision{then: proceed}
 	}
-	if err := unix.Kill(target, 0); target != -1 && err != nil {
-		return answer(err)
-	}
+	// In this order, a process that is being reaped is found either dead or gone.
+	dead := t.isDead(target)
+	err := unix.Kill(target, 0)
 	switch {
-	case target > 0 && statusOf(target, "State") == "Z":
+	case target != -1 && err != nil:
+		return answer(err)
+	case dead:
 		return answer(nil) // Nothing can be done to a zombie, whoever it belongs to.
-	case target < -1 && slices.ContainsFunc(t.zombies, inGroup(-target)):
-		return answer(nil)
 	case th.rule.Name != "":
 		t.deny(plan.OpSyscall, th.rule.Name, "")
 	case nr != unix.SYS_KILL || int32(th.call.Args[1]) != 0: // Signal 0 only asks whether it exists.
 		t.deny(plan.OpSignal, strconv.Itoa(target), "")
 	}
 	return fail(unix.EPERM)
+}
+
+// isDead reports whether a process, or one in a group, has ended and awaits its parent.
+func (t *Tracer) isDead(target int) bool {
+	if target < 0 {
+		return target != -1 && slices.ContainsFunc(t.zombies, inGroup(-target))
+	}
+	state := statusOf(target, "State")
+	return state == "Z" || state == "X"
 }
 
 // ownsGroup relies on the run having a session of its own: a group with one of

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +28,9 @@ const (
 // Tracer follows every thread of one run. Attach and Run must be called on one
 // locked thread, whose power over files is the command's.
 type Tracer struct {
+	// Meter must be set before Run, if the plan watches memory.
+	Meter Meter
+
 	plan   *plan.Plan
 	table  *seccomp.Table
 	ledger *plan.Ledger
@@ -41,10 +43,10 @@ type Tracer struct {
 	early map[sys.Tracee]bool
 	census
 	// begun is false while the leader is still trying its canary, and ending is
-	// true once it has died.
+	// true once the run is being killed.
 	begun, ending bool
-	// forgedSizeSignals counts the SIGXFSZ that the run sent itself.
-	forgedSizeSignals int
+	// ran is false while the leader's memory is still a copy of the helper's.
+	ran bool
 	connections
 	queue
 
@@ -70,15 +72,18 @@ func Attach(pid int, p *plan.Plan, table *seccomp.Table, ledger *plan.Ledger) (*
 		plan: p, table: table, ledger: ledger, leader: sys.Tracee(pid),
 		threads: map[sys.Tracee]*thread{}, early: map[sys.Tracee]bool{}, processes: map[int]bool{},
 	}
-	if err := t.leader.Request(unix.PTRACE_SEIZE, options); err != nil {
+	wanted := uintptr(options)
+	if p.Guards.WatchMemory {
+		wanted |= unix.PTRACE_O_TRACEEXIT
+	}
+	if err := t.leader.Request(unix.PTRACE_SEIZE, wanted); err != nil {
 		return nil, err
 	}
 	t.admit(t.leader)
 	return t, nil
 }
 
-// Run traces until the leader has died, kills what is left, and returns when
-// nothing is. An error means that it had to end the run early.
+// Run traces until no process is left. An error means that it had to end the run early.
 func (t *Tracer) Run() error {
 	defer t.abandonConnections()
 	var now unix.Timespec
@@ -116,7 +121,7 @@ func (t *Tracer) stopped(event sys.Event) error {
 	}
 	if t.ending {
 		event.Collect()
-		return unix.Kill(int(th.id), unix.SIGKILL)
+		return kill(th.id)
 	}
 	switch event.Ptrace {
 	case unix.PTRACE_EVENT_SECCOMP:
@@ -130,16 +135,21 @@ func (t *Tracer) stopped(event sys.Event) error {
 		t.settle(th)
 	case unix.PTRACE_EVENT_EXEC:
 		event.Collect()
-		t.begun = true
+		t.begun, t.ran = true, true
 		t.settle(th)
 		t.threads[th.id] = &thread{id: th.id} // The call that the old owner of this id was in is gone.
 		// A thread that runs a program takes the id of its process.
 		if former, err := unix.PtraceGetEventMsg(int(th.id)); err == nil && sys.Tracee(former) != th.id {
 			delete(t.threads, sys.Tracee(former))
 		}
+	case unix.PTRACE_EVENT_EXIT:
+		if t.Meter != nil && t.ran {
+			t.Meter.Releasing(int(th.id))
+		}
 	case unix.PTRACE_EVENT_STOP:
-		if event.Signal != unix.SIGTRAP {
-			return th.id.Request(unix.PTRACE_LISTEN, 0) // Job control: it stays stopped.
+		// Under job control it stays stopped, unless it has been killed since.
+		if event.Signal != unix.SIGTRAP && th.id.Request(unix.PTRACE_LISTEN, 0) == nil {
+			return nil
 		}
 	default:
 		if event.Signal == leavingCall {
@@ -149,22 +159,6 @@ func (t *Tracer) stopped(event sys.Event) error {
 		return th.id.Request(unix.PTRACE_CONT, uintptr(event.Signal))
 	}
 	return th.id.Request(unix.PTRACE_CONT, 0)
-}
-
-// noteSignal reports the file-size limit, whose signal a tracer sees even if the program ignores it.
-func (t *Tracer) noteSignal(th *thread, signal syscall.Signal) {
-	const fromKernelOrKill = 0
-	if signal != unix.SIGXFSZ || !th.boundBy(unix.RLIMIT_FSIZE, t.plan.Limits.FileSize) {
-		return
-	}
-	if code, err := th.id.SignalCode(); err != nil || code != fromKernelOrKill {
-		return
-	}
-	if t.forgedSizeSignals > 0 {
-		t.forgedSizeSignals--
-		return
-	}
-	t.limitHit(plan.MaxFileSize)
 }
 
 func (t *Tracer) admit(id sys.Tracee) *thread {
@@ -202,9 +196,6 @@ func (t *Tracer) bury(event sys.Event) {
 		t.noteZombie(pid)
 	}
 	t.mu.Unlock()
-	if th.id == t.leader {
-		t.end()
-	}
 	event.Collect()
 }
 
@@ -212,9 +203,17 @@ func (t *Tracer) end() {
 	t.ending = true
 	for id := range t.threads {
 		if id.Traced() {
-			_ = unix.Kill(int(id), unix.SIGKILL) // It fails only for the dead.
+			_ = kill(id) // It fails only for the dead.
 		}
 	}
+}
+
+// kill also resumes the thread, as no signal ends the stop that it makes on its way out.
+func kill(id sys.Tracee) error {
+	if err := unix.Kill(int(id), unix.SIGKILL); err != nil {
+		return err
+	}
+	return id.Request(unix.PTRACE_CONT, 0)
 }
 
 // Abort kills the whole tree, without waiting for the tracer's turn. Any goroutine may call it.
@@ -240,5 +239,3 @@ func (t *Tracer) deny(op plan.Op, target, hint string) {
 		t.ledger.Add(plan.Denial{Op: op, Target: target, Hint: hint})
 	}
 }
-
-func (t *Tracer) limitHit(name plan.Feature) { t.ledger.Add(t.plan.Limits.LimitHit(name)) }

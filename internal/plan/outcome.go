@@ -18,6 +18,8 @@ type Outcome struct {
 	Exited       bool
 	Code, Signal int
 	Denials      []Denial
+	// Stragglers names the processes that outlived the command, and were killed.
+	Stragglers   []string
 	CPU          time.Duration
 	PeakMemory   int64
 	MemoryMethod MemoryMethod

@@ -27,11 +27,13 @@ const (
 	WatchAddress // the same, for a socket address
 	WatchSignal  // the same, for a signal
 	WatchMapping // the same, for the address-space limit
+	Measure      // tell the meter of memory that comes or goes
 
 	Spawn         // count a new process or thread
 	BrokerPath    // perform it for the command, inside a writable path only
 	BrokerConnect // the same, for a connection
 	VetTarget     // allow it only on a process of the run
+	VetAllocation // allow it only within the file-size limit
 	RefuseSetuid  // refuse to create a file with such bits
 	Unpack        // turn openat2 into openat, whose arguments the filter can see
 	AskForAccess  // have an open ask to read and write, so that Landlock judges it

@@ -42,6 +42,13 @@ func (t Tracee) edit(change func(*unix.PtraceRegs)) error {
 	return t.requestWith(unix.PTRACE_SETREGS, 0, unsafe.Pointer(&regs))
 }
 
+// Result returns what is in the register in which t gets the result of a call.
+func (t Tracee) Result() (int64, error) {
+	var regs unix.PtraceRegs
+	err := t.requestWith(unix.PTRACE_GETREGS, 0, unsafe.Pointer(&regs))
+	return int64(regs.Rax), err
+}
+
 // Skip cancels the call that t is entering, and gives it result.
 func (t Tracee) Skip(result int64) error {
 	return t.edit(func(r *unix.PtraceRegs) { r.Orig_rax, r.Rax = ^uint64(0), uint64(result) })

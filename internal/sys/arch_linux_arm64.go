@@ -55,6 +55,13 @@ func (t Tracee) setCall(nr int64, args []uint64) error {
 	return t.setArgs(args)
 }
 
+// Result returns what is in the register in which t gets the result of a call.
+func (t Tracee) Result() (int64, error) {
+	var regs unix.PtraceRegs
+	err := t.registers(unix.PTRACE_GETREGSET, unix.NT_PRSTATUS, View(&regs))
+	return int64(regs.Regs[0]), err
+}
+
 // Skip cancels the call that t is entering, and gives it result.
 func (t Tracee) Skip(result int64) error { return t.setCall(-1, []uint64{uint64(result)}) }
 

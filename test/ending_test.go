@@ -1,0 +1,57 @@
+//go:build linux
+
+package test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/testenv"
+	"github.com/confine/confine/internal/testenv/needs"
+)
+
+func TestABriefPeakOfMemoryIsSeen(t *testing.T) {
+	program := filepath.Join(testenv.TempDir(t), "touch")
+	if out, err := exec.Command(testenv.Tool(t, "gcc"), "-O2", "-o", program, "testdata/touch/touch.c").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		cmd := confine.Command{Root: testenv.TempDir(t), Backend: backend, Limits: confine.Limits{MaxMemory: 64 << 20}}
+		for range 10 {
+			cmd.Args = []string{program, "66"}
+			if res := confine.Run(t.Context(), cmd); res.Status != confine.StatusBlocked {
+				t.Errorf("66 MiB: %s, with a peak of %d", res.Status, res.Usage.PeakMemoryBytes)
+			}
+			cmd.Args = []string{program, "10"}
+			res := confine.Run(t.Context(), cmd)
+			if peak := res.Usage.PeakMemoryBytes; res.Status != confine.StatusOK || peak < 10<<20 || peak > 16<<20 {
+				t.Errorf("10 MiB: %s, with a peak of %d", res.Status, peak)
+			}
+		}
+	})
+}
+
+func TestAScriptThatLogsThroughTeeKeepsItsOutput(t *testing.T) {
+	bash := testenv.Tool(t, "bash")
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		for _, observe := range []confine.Observe{confine.ObserveAll, confine.ObserveOff} {
+			if observe == confine.ObserveOff && backend == confine.BackendLandlock {
+				continue
+			}
+			root := testenv.TempDir(t)
+			for range 10 {
+				res := confine.Run(t.Context(), confine.Command{
+					Args: []string{bash, "-c", "exec > >(tee build.log) 2>&1; echo one; echo done"},
+					Root: root, Backend: backend, Policy: confine.Policy{Observe: observe},
+				})
+				log, _ := os.ReadFile(root + "/build.log")
+				if string(res.Stdout) != "one\ndone\n" || string(log) != "one\ndone\n" || len(res.Warnings) > 0 {
+					t.Errorf("observe %s: stdout %q, log %q, warnings %q", observe, res.Stdout, log, res.Warnings)
+				}
+			}
+		}
+	})
+}
