@@ -30,6 +30,10 @@ func ownHost(g plan.Guards) bool    { return !g.SharedHost }
 
 func (e *expectations) ofLimits() {
 	e.call(always, passes, unix.SYS_FALLOCATE, 3, 0, 0, 4096)
+	e.call(always, passes, unix.SYS_FALLOCATE, 3, unix.FALLOC_FL_KEEP_SIZE|unix.FALLOC_FL_PUNCH_HOLE, 0, 4096)
+	for _, mode := range []uint64{unix.FALLOC_FL_KEEP_SIZE, unix.FALLOC_FL_KEEP_SIZE | unix.FALLOC_FL_ZERO_RANGE, unix.FALLOC_FL_INSERT_RANGE} {
+		e.call(func(g plan.Guards) bool { return g.BoundFiles }, does(VetAllocation, unix.EOPNOTSUPP), unix.SYS_FALLOCATE, 3, mode, 0, 4096)
+	}
 }
 
 func (e *expectations) ofKernelSurface() {

@@ -27,7 +27,7 @@ func refused(name string, errno unix.Errno) outcome { return outcome{Refuse, err
 func does(do Action, errno unix.Errno) outcome      { return outcome{do: do, errno: errno} }
 
 func onlyWatches(do Action) bool {
-	return slices.Contains([]Action{WatchPath, WatchAddress, WatchSignal, WatchMapping}, do)
+	return slices.Contains([]Action{WatchPath, WatchAddress, WatchSignal, WatchMapping, Measure}, do)
 }
 
 // A condition says under which guards an expectation applies.
