@@ -23,12 +23,12 @@ var core = [][]string{
 	{"internal/backend", "internal/supervise", "internal/scratch"},
 	{"internal/helper", "internal/seatbelt"},
 	{"internal/observe", "internal/meter", "internal/gateway"},
-	{"internal/seccomp", "internal/script", "internal/runopt"},
+	{"internal/seccomp", "internal/script", "internal/runopt", "internal/hint"},
 	{"internal/plan", "internal/sys", "internal/wire", "internal/tree"},
 }
 
 // aboveTheCore may use these of its packages, none of which can start a process.
-var aboveTheCore = []string{".", "internal/backend", "internal/plan", "internal/runopt", "internal/tree", "internal/gateway", "internal/scratch"}
+var aboveTheCore = []string{".", "internal/backend", "internal/plan", "internal/runopt", "internal/tree", "internal/gateway", "internal/scratch", "internal/hint"}
 
 func row(dir string) int {
 	return slices.IndexFunc(core, func(row []string) bool { return slices.Contains(row, dir) })

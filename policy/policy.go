@@ -11,7 +11,6 @@ package policy
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/settings"
@@ -75,10 +74,7 @@ func merge(cmd *confine.Command, found confine.Command) {
 	cmd.Root = cmp.Or(cmd.Root, found.Root)
 	cmd.Dir = cmp.Or(cmd.Dir, found.Dir)
 	cmd.Backend = cmp.Or(cmd.Backend, found.Backend)
-	cmd.Env = append(slices.DeleteFunc(found.Env, func(pair string) bool {
-		name, _, _ := strings.Cut(pair, "=")
-		return slices.ContainsFunc(cmd.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") })
-	}), cmd.Env...)
+	cmd.Env = settings.LastValues(slices.Concat(found.Env, cmd.Env))
 
 	own, policy := cmd.Policy, found.Policy
 	policy.ReadScope = cmp.Or(own.ReadScope, policy.ReadScope)

@@ -138,7 +138,7 @@ func firstRefusal(run confine.Result) string {
 			continue
 		}
 		text := fmt.Sprintf("%s %s", denial.Op, denial.Target)
-		if denial.Hint != "" {
+		if denial.Hint != "" && denial.Why == "" {
 			text += " (allow it with " + denial.Hint + ")"
 		}
 		return text

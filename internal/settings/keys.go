@@ -148,7 +148,7 @@ func Choices(key Key) []string {
 	return nil
 }
 
-// set stores one value.
+// set stores one value. It leaves repeats in lists, for [tidy].
 func (r *Resolved) set(key Key, value string) (err error) {
 	cmd, policy, limits := &r.Command, &r.Command.Policy, &r.Command.Limits
 	switch key {
@@ -161,7 +161,7 @@ func (r *Resolved) set(key Key, value string) (err error) {
 	case Scratch:
 		policy.Scratch, err = parseSwitch(value)
 	case Policy:
-		policy.PolicyFiles = add(policy.PolicyFiles, value)
+		policy.PolicyFiles = append(policy.PolicyFiles, value)
 	case JSON:
 		r.JSON, err = parseSwitch(value)
 	case Report:
@@ -169,27 +169,27 @@ func (r *Resolved) set(key Key, value string) (err error) {
 	case Overlay:
 		r.Overlay = value
 	case Write:
-		policy.Write = add(policy.Write, value)
+		policy.Write = append(policy.Write, value)
 	case Read:
-		policy.Read = add(policy.Read, value)
+		policy.Read = append(policy.Read, value)
 	case Protect:
-		policy.Protect = add(policy.Protect, value)
+		policy.Protect = append(policy.Protect, value)
 	case Hide:
-		policy.Hide = add(policy.Hide, value)
+		policy.Hide = append(policy.Hide, value)
 	case ReadScope:
 		policy.ReadScope, err = choose[confine.ReadScope](key, value)
 	case PrivateTmp:
 		policy.PrivateTmp, err = parseSwitch(value)
 	case AllowDevice:
-		policy.AllowDevices = add(policy.AllowDevices, value)
+		policy.AllowDevices = append(policy.AllowDevices, value)
 	case AllowHost:
-		policy.AllowHosts = add(policy.AllowHosts, value)
+		policy.AllowHosts = append(policy.AllowHosts, value)
 	case AllowPort:
 		policy.AllowPorts, err = addPort(policy.AllowPorts, value)
 	case Publish:
 		policy.Publish, err = addPort(policy.Publish, value)
 	case AllowSocket:
-		policy.AllowSockets = add(policy.AllowSockets, value)
+		policy.AllowSockets = append(policy.AllowSockets, value)
 	case AllowNetwork:
 		policy.AllowNetwork, err = parseSwitch(value)
 	case Timeout:
@@ -211,7 +211,7 @@ func (r *Resolved) set(key Key, value string) (err error) {
 	case Observe:
 		policy.Observe, err = choose[confine.Observe](key, value)
 	case Tolerate:
-		policy.Tolerate = add(policy.Tolerate, value)
+		policy.Tolerate = append(policy.Tolerate, value)
 	case Backend:
 		cmd.Backend, err = choose[confine.Backend](key, value)
 	case Strict:
@@ -222,20 +222,12 @@ func (r *Resolved) set(key Key, value string) (err error) {
 	return err
 }
 
-// add appends item once, and never into an array that the defaults share.
-func add[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(slices.Clip(list), item)
-}
-
 func addPort(ports []int, text string) ([]int, error) {
 	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
 	if err != nil || port == 0 {
 		return ports, fmt.Errorf("%.64q is not a port from 1 to 65535", text)
 	}
-	return add(ports, int(port)), nil
+	return append(ports, int(port)), nil
 }
 
 func choose[T ~string](key Key, text string) (T, error) {
@@ -267,6 +259,5 @@ func setVariable(env []string, text string) ([]string, error) {
 			return env, nil
 		}
 	}
-	env = slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
 	return append(env, name+"="+value), nil
 }

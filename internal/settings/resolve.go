@@ -96,14 +96,16 @@ func (r *Resolved) Values(key Key) []string {
 	var values []string
 	for _, s := range r.Applied {
 		if s.Key == key {
-			values = add(values, strings.ToLower(strings.TrimSpace(s.Value)))
+			values = append(values, strings.ToLower(strings.TrimSpace(s.Value)))
 		}
 	}
-	return values
+	return distinct(values)
 }
 
 // apply stores every good setting, and returns the error of the first bad one.
 func (r *Resolved) apply(list []Setting) error {
+	tidy(&r.Command)
+	defer tidy(&r.Command)
 	var first error
 	for _, s := range list {
 		value, err := checkValue(s)
