@@ -82,6 +82,9 @@ func (t *Tracer) judgeAddress(th *thread, errno syscall.Errno) syscall.Errno {
 		return errno
 	}
 	a, err := readAddress(th)
+	if binding && errno == 0 && a.path != "" {
+		t.adoptSocket(th)
+	}
 	ownNetwork := t.plan.Isolation.OwnNetwork
 	switch {
 	case a.inet.IsValid() && t.plan.Guards.Offline && binding && a.inet.Port() == 0:
@@ -113,13 +116,9 @@ func (t *Tracer) judgeAddress(th *thread, errno syscall.Errno) syscall.Errno {
 }
 
 func (t *Tracer) judgeBind(th *thread, a address, errno syscall.Errno) {
-	at := t.walk(th, "/cwd", a.path, false)
-	switch {
-	case errno == 0 && t.plan.Guards.Sockets == plan.SocketsBrokered:
-		t.adoptSocket(th, at)
-	case errno == unix.EROFS, errno == unix.EACCES:
+	if errno == unix.EROFS || errno == unix.EACCES {
 		call := seccomp.PathCall{Effect: seccomp.Creates, To: seccomp.Place{Path: seccomp.None}, Value: seccomp.None}
-		t.judgeFileOp(th, &fileOp{PathCall: &call, at: at}, errno)
+		t.judgeFileOp(th, &fileOp{PathCall: &call, at: t.walk(th, "/cwd", a.path, false)}, errno)
 	}
 }
 
@@ -158,7 +157,7 @@ func (t *Tracer) refuseSocket(name string) syscall.Errno {
 
 // withSocketFile calls use with an address for name, however long name is.
 func withSocketFile(name string, use func(address []byte) error) error {
-	fd, err := unix.Open(name, unix.O_PATH|unix.O_CLOEXEC, 0)
+	fd, err := openLong(name, unix.O_PATH)
 	if err != nil {
 		return err
 	}

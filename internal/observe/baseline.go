@@ -3,6 +3,7 @@
 package observe
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -15,12 +16,14 @@ import (
 
 	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/seccomp"
+	"github.com/confine/confine/internal/sys"
 )
 
 // worksOutside reports whether a call that the kernel refused would have worked
 // without the sandbox. The tracer's thread is the baseline: it has the caller's
 // ids, the host's mounts and no capability. It asks, and changes nothing.
 func (t *Tracer) worksOutside(th *thread, op *fileOp) bool {
+	op = t.onHost(th, op)
 	name := op.at.path
 	if errors.Is(op.at.err, unix.ENOENT) && !exists(path.Dir(name)) {
 		return false
@@ -50,6 +53,52 @@ func (t *Tracer) worksOutside(th *thread, op *fileOp) bool {
 	}
 }
 
+// onHost returns op with the name that its file has outside the sandbox.
+func (t *Tracer) onHost(th *thread, op *fileOp) *fileOp {
+	outside := *op
+	_, hidden := plan.Covering(t.plan.View.Hidden, op.at.path)
+	entry, own := t.processEntry(op.at.path)
+	switch {
+	case own && entry != "":
+		outside.at.path = th.proc(entry) // Every process of the run has the same entries.
+	case hidden && op.at.follow:
+		// A mask has no links, so the walk has not followed the host's.
+		outside.at.path = cmp.Or(realPath(op.at.path), op.at.path)
+	}
+	return &outside
+}
+
+// processEntry is ownEntry for any process of the run that the host's /proc knows by another number.
+func (t *Tracer) processEntry(name string) (entry string, own bool) {
+	if t.plan.Isolation.Namespaced() && isProcessEntry(name) {
+		name = "/proc/self" + strings.TrimLeft(strings.TrimPrefix(name, "/proc/"), "0123456789")
+	}
+	return ownEntry(name)
+}
+
+func isProcessEntry(name string) bool {
+	rest, inProc := strings.CutPrefix(name, "/proc/")
+	return inProc && rest != "" && '0' <= rest[0] && rest[0] <= '9'
+}
+
+// mayInspect tries a file about a process, where the kernel asks for more than
+// its mode shows. The tracer's right to trace must not open another user's.
+func mayInspect(name string, stat unix.Statx_t) bool {
+	opens := false
+	try := func() {
+		if fd, err := unix.Open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+			opens = true
+			unix.Close(fd)
+		}
+	}
+	if owns(stat) {
+		try()
+	} else if sys.WithoutCapabilities(try) != nil {
+		return true // Unable to tell, it counts as a denial.
+	}
+	return opens
+}
+
 // seenOnlyInside covers a source that the run made in an overlay, where the
 // host has nothing to look at.
 func (t *Tracer) seenOnlyInside(from, to string) bool {
@@ -74,7 +123,7 @@ func canOpen(name string, flags int) bool {
 	if flags&(unix.O_ACCMODE|unix.O_TRUNC) != 0 {
 		mode |= unix.W_OK
 	}
-	return can(name, mode)
+	return can(name, mode) && (mode != unix.R_OK || !isProcessEntry(name) || mayInspect(name, stat))
 }
 
 func canRead(op *fileOp) bool {
@@ -134,7 +183,9 @@ func (t *Tracer) canSetMetadata(th *thread, op *fileOp, stat unix.Statx_t) bool 
 		if err != nil {
 			return true
 		}
-		if _, err := unix.Lgetxattr(name, attribute, nil); errors.Is(err, unix.ENOTSUP) || err != nil && op.Effect == seccomp.RemoveAttribute {
+		short, release := shorten(name)
+		defer release()
+		if _, err := unix.Lgetxattr(short, attribute, nil); errors.Is(err, unix.ENOTSUP) || err != nil && op.Effect == seccomp.RemoveAttribute {
 			return false
 		}
 		return strings.HasPrefix(attribute, "user.") && !isLink && can(name, unix.W_OK) || strings.HasPrefix(attribute, "system.") && owns(stat)
@@ -152,6 +203,8 @@ func (t *Tracer) hostID(id uint64, own int) uint32 {
 }
 
 func lstat(name string) (stat unix.Statx_t, found bool) {
+	name, release := shorten(name)
+	defer release()
 	err := unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &stat)
 	return stat, err == nil
 }
@@ -162,7 +215,13 @@ func exists(name string) bool {
 }
 
 func can(name string, mode uint32) bool {
-	return unix.Faccessat2(unix.AT_FDCWD, name, mode, unix.AT_EACCESS) == nil
+	name, release := shorten(name)
+	defer release()
+	err := unix.Faccessat2(unix.AT_FDCWD, name, mode, unix.AT_EACCESS)
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
+		err = unix.Access(name, mode) // A container's filter may be older than the call. This one errs towards a denial for root.
+	}
+	return err == nil
 }
 
 func owns(stat unix.Statx_t) bool     { return int(stat.Uid) == unix.Geteuid() }
@@ -174,6 +233,8 @@ func isDevice(name string) bool {
 }
 
 func isEmpty(folder string) bool {
+	folder, release := shorten(folder)
+	defer release()
 	dir, err := os.OpenFile(folder, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return true
@@ -195,6 +256,8 @@ func readOnly(name string) bool {
 	if stat, found := lstat(name); !found || stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 		name = path.Dir(name)
 	}
+	name, release := shorten(name)
+	defer release()
 	return unix.Statfs(name, &fs) == nil && fs.Flags&unix.ST_RDONLY != 0
 }
 

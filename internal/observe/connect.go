@@ -14,16 +14,13 @@ import (
 	"github.com/confine/confine/internal/sys"
 )
 
-// The bounds on what a run can make the tracer hold.
-const (
-	maxOwnSockets = 1 << 16
-	maxConnecting = 256
-)
+// maxConnecting bounds the connections that a run can make the tracer wait for.
+const maxConnecting = 256
 
 // connections is the state of the connections that the tracer makes for the
 // run, on kernels whose Landlock cannot tell the run's unix sockets from the host's.
 type connections struct {
-	ownSockets map[socketID]bool
+	ownSockets ownSockets
 	// pending holds the blocking connections in progress, by the tracer's copy of the socket.
 	pending map[int]*thread
 	made    chan connection
@@ -34,41 +31,6 @@ type connections struct {
 type connection struct {
 	socket int
 	err    error
-}
-
-// socketID outlives the reuse of an inode number.
-type socketID struct {
-	major, minor uint32
-	inode        uint64
-	born         unix.StatxTimestamp
-}
-
-func (h *handle) socketID() socketID {
-	return socketID{h.stat.Dev_major, h.stat.Dev_minor, h.stat.Ino, h.stat.Btime}
-}
-
-// adoptSocket remembers the file that a thread has just bound. Another thread
-// may have moved a socket of the host's to that name, so the file must also
-// be younger than the run.
-func (t *Tracer) adoptSocket(th *thread, at location) {
-	file, err := t.grasp(th, at)
-	if err != nil {
-		return
-	}
-	defer file.close()
-	born := time.Unix(file.stat.Btime.Sec, int64(file.stat.Btime.Nsec))
-	young := file.stat.Mask&unix.STATX_BTIME != 0 && !born.Before(t.began)
-	if !young && !t.onlyInside(file.path) || !t.plan.View.CanWrite(file.path) || len(t.ownSockets) >= maxOwnSockets {
-		return
-	}
-	if t.ownSockets == nil {
-		t.ownSockets = map[socketID]bool{}
-	}
-	t.ownSockets[file.socketID()] = true
-}
-
-func (t *Tracer) onlyInside(name string) bool {
-	return plan.WithinAny(name, t.plan.View.Private) && !plan.WithinAny(name, t.plan.View.Writable)
 }
 
 // brokerConnect makes a connection of any family: a thread's descriptor and
@@ -96,7 +58,7 @@ func (t *Tracer) brokerConnect(th *thread) decision {
 	if err != nil {
 		return answer(err)
 	}
-	granted := slices.Contains(t.plan.View.Sockets, file.path) || t.ownSockets[file.socketID()]
+	granted := slices.Contains(t.plan.View.Sockets, file.path) || t.ownsSocket(th, file)
 	if !granted || !can(file.name(), unix.W_OK) {
 		defer file.close()
 		return fail(t.refuseSocket(file.path))
@@ -148,16 +110,26 @@ func (t *Tracer) borrow(th *thread, fd int) (int, error) {
 	if t.plan.Guards.Sockets != plan.SocketsBrokered {
 		return 0, unix.EACCES
 	}
-	process, err := strconv.Atoi(statusOf(int(th.id), "Tgid"))
-	if err != nil {
-		return 0, unix.ESRCH
-	}
-	pidfd, err := unix.PidfdOpen(process, 0)
+	pidfd, err := th.openPidfd()
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(pidfd)
 	return unix.PidfdGetfd(pidfd, fd, 0)
+}
+
+// openPidfd names the thread itself, as the first thread of its process may
+// have exited. Before Linux 6.9 only a process can be named.
+func (th *thread) openPidfd() (int, error) {
+	const pidfdThread = unix.O_EXCL
+	if pidfd, err := unix.PidfdOpen(int(th.id), pidfdThread); !errors.Is(err, unix.EINVAL) {
+		return pidfd, err
+	}
+	process, err := strconv.Atoi(statusOf(int(th.id), "Tgid"))
+	if err != nil {
+		return 0, unix.ESRCH
+	}
+	return unix.PidfdOpen(process, 0)
 }
 
 // awaitConnection waits briefly for a pending connection, and answers its thread.
@@ -211,6 +183,7 @@ func (t *Tracer) interruptConnections() {
 
 // abandonConnections cuts short the connections that outlast the run.
 func (t *Tracer) abandonConnections() {
+	t.ownSockets.release()
 	count := len(t.pending)
 	if count == 0 {
 		return

@@ -3,11 +3,9 @@
 package observe
 
 import (
-	"bytes"
 	"errors"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,6 +19,8 @@ func (t *Tracer) judgePath(th *thread, errno syscall.Errno) {
 	switch errno {
 	case unix.EROFS, unix.EACCES, unix.EPERM, unix.EBUSY, unix.EXDEV:
 		t.judgeFileOp(th, t.readFileOp(th), errno)
+	case unix.ENOTDIR:
+		t.judgeMaskedLink(th)
 	case unix.ENOENT:
 		t.judgeMissingDevice(th)
 	case unix.EMFILE:
@@ -49,12 +49,12 @@ func (t *Tracer) judgeFileOp(th *thread, op *fileOp, errno syscall.Errno) {
 		t.deny(op.kind(), plan.Unknown, "")
 		return
 	}
-	if !path.IsAbs(op.at.path) || t.isOwnProcess(op.at.path) {
+	if !path.IsAbs(op.at.path) {
 		return
 	}
 	if op.kind() == plan.OpRead {
 		if errno == unix.EACCES && t.plan.Guards.WatchReads {
-			t.judgeRead(op)
+			t.judgeRead(th, op)
 		}
 		return
 	}
@@ -74,11 +74,15 @@ func (t *Tracer) judgeFileOp(th *thread, op *fileOp, errno syscall.Errno) {
 	}
 }
 
-// isOwnProcess reports whether name is about a process of the run, which the
-// host's /proc knows by another number.
-func (t *Tracer) isOwnProcess(name string) bool {
-	rest, inProc := strings.CutPrefix(name, "/proc/")
-	return inProc && t.plan.Isolation.Namespaced() && rest != "" && '0' <= rest[0] && rest[0] <= '9'
+// judgeMaskedLink reports a path through a hidden link to a folder, which a mask shows as a file.
+func (t *Tracer) judgeMaskedLink(th *thread) {
+	if !t.plan.Isolation.Namespaced() {
+		return
+	}
+	op := t.readFileOp(th)
+	if _, hidden := plan.Covering(t.plan.View.Hidden, op.at.path); hidden {
+		t.judgeFileOp(th, op, unix.EACCES)
+	}
 }
 
 // change is one thing that a call needs to be allowed.
@@ -146,15 +150,13 @@ func (t *Tracer) deviceHint(device string) string {
 	return plan.Flag("--allow-device", device)
 }
 
-func (t *Tracer) judgeRead(op *fileOp) {
-	view, target := &t.plan.View, op.at.path
-	if plan.Within(target, "/proc/self") || !canRead(op) {
-		return
+func (t *Tracer) judgeRead(th *thread, op *fileOp) {
+	if op.Effect == seccomp.Runs {
+		op = &fileOp{PathCall: op.PathCall, at: t.firstUnreadable(th, op.at)}
 	}
-	if op.Effect == seccomp.Runs && t.mayRead(target) {
-		if target = interpreterOf(target); target == "" || !can(target, unix.X_OK) {
-			return
-		}
+	view, target := &t.plan.View, op.at.path
+	if _, own := t.processEntry(target); own || !canRead(t.onHost(th, op)) {
+		return
 	}
 	hint := plan.Flag("--read", target)
 	switch r, hidden := plan.Covering(view.Hidden, target); {
@@ -178,30 +180,13 @@ func (t *Tracer) mayRead(name string) bool {
 	})
 }
 
-// interpreterOf returns the program on a script's first line, with links resolved.
-func interpreterOf(script string) string {
-	fd, err := unix.Open(script, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return ""
-	}
-	defer unix.Close(fd)
-	head := make([]byte, 256)
-	n, _ := unix.Pread(fd, head, 0) // It fails on a FIFO that was swapped in.
-	line, isScript := bytes.CutPrefix(head[:max(n, 0)], []byte("#!"))
-	if words := bytes.Fields(line); isScript && len(words) > 0 {
-		return realPath(string(words[0]))
-	}
-	return ""
-}
-
 // judgeMissingDevice reports a device that the host has and the run's own /dev lacks.
 func (t *Tracer) judgeMissingDevice(th *thread) {
 	call := th.rule.Path
 	if call.Effect != seccomp.Opens || !t.plan.Isolation.Namespaced() {
 		return
 	}
-	var prefix [len("/dev/")]byte
-	if th.read(th.call.Args[call.At.Path], prefix[:]) != nil || string(prefix[:]) != "/dev/" {
+	if !th.id.HasPrefix(th.call.Args[call.At.Path], "/dev/") {
 		return
 	}
 	if op := t.readFileOp(th); isDevice(op.at.path) && t.worksOutside(th, op) {

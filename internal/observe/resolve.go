@@ -4,7 +4,6 @@ package observe
 
 import (
 	"errors"
-	"os"
 	"path"
 	"strconv"
 	"strings"
@@ -25,6 +24,8 @@ type location struct {
 	descriptor string
 	// folder says that the name ended in a slash.
 	folder bool
+	// follow says that the call follows a link in the last element.
+	follow bool
 	// err is why the kernel's own lookup stops short of the last element.
 	err error
 }
@@ -101,7 +102,7 @@ func (t *Tracer) locate(th *thread, place seccomp.Place, follow, mayBeEmpty bool
 
 // describe returns the location of a descriptor's entry in /proc.
 func describe(descriptor string) location {
-	where, err := os.Readlink(descriptor)
+	where, err := pathOf(descriptor)
 	if errors.Is(err, unix.ENOENT) {
 		err = unix.EBADF
 	}
@@ -131,7 +132,7 @@ func (t *Tracer) walk(th *thread, base, name string, follow bool) location {
 		if element == "" || element == "." || element == ".." || own && entry == "" || last && !follow && !slash {
 			continue
 		}
-		link, err := os.Readlink(t.reach(th, loc.path))
+		link, err := readLink(t.reach(th, loc.path))
 		switch {
 		case errors.Is(err, unix.ENAMETOOLONG):
 			return location{err: unix.ENAMETOOLONG} // It may be a link, and lead anywhere.
@@ -153,6 +154,7 @@ func (t *Tracer) walk(th *thread, base, name string, follow bool) location {
 			name += "/" + rest
 		}
 	}
+	loc.follow = follow
 	return loc
 }
 
@@ -193,6 +195,10 @@ func (h *handle) name() string { return "/proc/self/fd/" + strconv.Itoa(h.fd) }
 
 func (h *handle) is(kind uint16) bool { return h.stat.Mode&unix.S_IFMT == kind }
 
+func (h *handle) readStat() error {
+	return unix.Statx(h.fd, "", unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME|unix.STATX_MNT_ID, &h.stat)
+}
+
 func (h *handle) close() { unix.Close(h.fd) }
 
 // grasp opens a location, through the thread's own mounts.
@@ -205,8 +211,13 @@ func (t *Tracer) grasp(th *thread, loc location) (*handle, error) {
 		return nil, err
 	}
 	h := &handle{fd: fd}
-	if h.path, err = os.Readlink(h.name()); err == nil {
-		err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &h.stat)
+	if len(loc.path) >= unix.PathMax && loc.descriptor == "" {
+		h.path = loc.path // It was opened by this very path, through no link.
+	} else {
+		h.path, err = pathOf(h.name())
+	}
+	if err == nil {
+		err = h.readStat()
 	}
 	if err == nil && loc.folder && !h.is(unix.S_IFDIR) {
 		err = unix.ENOTDIR
@@ -228,5 +239,5 @@ func openLocation(th *thread, loc location) (int, error) {
 		return 0, err
 	}
 	defer unix.Close(root)
-	return unix.Openat2(root, "./"+loc.path, &unix.OpenHow{Flags: flags | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	return openInSteps(root, "./"+loc.path, flags|unix.O_NOFOLLOW, unix.RESOLVE_NO_SYMLINKS)
 }

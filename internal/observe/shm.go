@@ -24,7 +24,7 @@ func (t *Tracer) redirectSharedMemory(th *thread) {
 	}
 	free := th.call.Stack - redZone
 	for _, arg := range []int{call.At.Path, call.To.Path} {
-		if arg == seccomp.None {
+		if arg == seccomp.None || !th.id.HasPrefix(th.call.Args[arg], prefix) {
 			return
 		}
 		whole, _ := th.readString(th.call.Args[arg]) // An unreadable name is left alone.

@@ -32,6 +32,22 @@ func ShedCapabilities() (regain func() error, err error) {
 	return func() error { return unix.Capset(&header, &held[0]) }, os.NewSyscallError("capset", unix.Capset(&header, &shed[0]))
 }
 
+// WithoutCapabilities runs do on the calling thread, which must be locked, with no capability in effect.
+func WithoutCapabilities(do func()) error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var held [2]unix.CapUserData
+	if err := unix.Capget(&header, &held[0]); err != nil {
+		return os.NewSyscallError("capget", err)
+	}
+	none := held
+	none[0].Effective, none[1].Effective = 0, 0
+	if err := unix.Capset(&header, &none[0]); err != nil {
+		return os.NewSyscallError("capset", err)
+	}
+	do()
+	return os.NewSyscallError("capset", unix.Capset(&header, &held[0]))
+}
+
 // ReadProc reads a file of /proc that the kernel gives whole to a large enough read.
 func ReadProc(folder int, name string) ([]byte, error) {
 	fd, err := unix.Openat(folder, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)

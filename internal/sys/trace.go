@@ -57,25 +57,6 @@ func (t Tracee) SignalCode() (code int32, err error) {
 	return info.Code, err
 }
 
-// Read copies from t's memory, and returns how much it could.
-func (t Tracee) Read(address uint64, into []byte) (int, error) {
-	if len(into) == 0 {
-		return 0, nil
-	}
-	local := []unix.Iovec{{Base: &into[0], Len: uint64(len(into))}}
-	return unix.ProcessVMReadv(int(t), local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}, 0)
-}
-
-// Write copies to t's memory.
-func (t Tracee) Write(address uint64, data []byte) error {
-	local := []unix.Iovec{{Base: &data[0], Len: uint64(len(data))}}
-	n, err := unix.ProcessVMWritev(int(t), local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(data)}}, 0)
-	if err == nil && n < len(data) {
-		return unix.EFAULT
-	}
-	return err
-}
-
 // childInfo is a siginfo_t, as waitid fills it.
 type childInfo struct {
 	_, _, Code, _  int32
