@@ -25,6 +25,9 @@ const (
 	userNamespacesPowerless hostKind = "user-namespaces-powerless"
 	container               hostKind = "container"
 	containerWithoutPtrace  hostKind = "container-without-ptrace"
+	olderContainer          hostKind = "older-container"
+	containerWithoutOpenat2 hostKind = "container-without-openat2"
+	containerWithoutTimes   hostKind = "container-without-times"
 	noLandlock              hostKind = "no-landlock"
 	maskedProc              hostKind = "masked-proc"
 )
@@ -63,6 +66,13 @@ func (kind hostKind) refusals() []refusal {
 			unix.SYS_IO_URING_SETUP, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_FANOTIFY_INIT))
 	case containerWithoutPtrace:
 		return append(container.refusals(), refuse(unix.EPERM, unix.SYS_PTRACE)...)
+	case olderContainer:
+		// Docker 20.10 and containerd 1.6 refuse the first two, and older profiles do not know the third.
+		return append(container.refusals(), refuse(unix.EPERM, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_FACCESSAT2)...)
+	case containerWithoutOpenat2:
+		return append(container.refusals(), refuse(unix.EPERM, unix.SYS_OPENAT2)...)
+	case containerWithoutTimes:
+		return append(container.refusals(), refuse(unix.EPERM, unix.SYS_UTIMENSAT)...)
 	case noLandlock:
 		return refuse(unix.EOPNOTSUPP, unix.SYS_LANDLOCK_CREATE_RULESET)
 	}
@@ -72,7 +82,7 @@ func (kind hostKind) refusals() []refusal {
 func enterHost(kind hostKind, args []string) {
 	runtime.LockOSThread()
 	var err error
-	if os.Geteuid() == 0 && strings.HasPrefix(string(kind), string(container)) {
+	if os.Geteuid() == 0 && strings.Contains(string(kind), string(container)) {
 		err = keepContainerCapabilities()
 	}
 	if kind == maskedProc {

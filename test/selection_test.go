@@ -3,9 +3,13 @@
 package test
 
 import (
+	"math/rand/v2"
 	"os"
+	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/confine/confine"
@@ -63,11 +67,7 @@ func TestSelectionWithAMaskedProc(t *testing.T) {
 }
 
 func (host restrictedHost) check(p project) {
-	self, err := os.Executable()
-	p.must(err)
-	ask := func(into any, args ...string) int {
-		return decode(p.T, p.command(append([]string{self, restrictArg, string(host.kind), p.binary}, args...)...), into)
-	}
+	ask := func(into any, args ...string) int { return decode(p.T, p.on(host.kind, args...), into) }
 	works := p.backend != confine.BackendDisabled
 
 	var res confine.Result
@@ -100,4 +100,63 @@ func (host restrictedHost) check(p project) {
 	if named != (p.backend != confine.BackendNamespace) {
 		p.Errorf("with the %s backend chosen, doctor found %+v", p.backend, findings)
 	}
+}
+
+func TestWorkWhereProcessMemoryCallsAreRefused(t *testing.T) {
+	t.Parallel()
+	needs.Backend(t, confine.BackendLandlock)
+	p := project{T: t, binary: testenv.Binary(t), dir: testenv.TempDir(t), backend: confine.BackendLandlock}
+	testenv.AlsoAsUser(t)
+	outside := p.write(testenv.TempDir(t)+"/file", "")
+	semaphore := "sem." + strconv.FormatUint(rand.Uint64(), 36)  // The tracer writes a new name for it into the run's memory.
+	t.Cleanup(func() { _ = os.Remove("/dev/shm/" + semaphore) }) // It is there only if the sandbox leaks.
+	var res confine.Result
+	decode(t, p.on(olderContainer, "run", "--json", "--", "sh", "-c", `touch own; chmod 700 own "$0"; echo >"/dev/shm/$1"`, outside, semaphore), &res)
+	res.Denials = slices.DeleteFunc(res.Denials, func(d confine.Denial) bool { return d.Tolerated })
+	if len(res.Denials) != 1 || res.Denials[0].Target != outside || res.ExitCode == nil || *res.ExitCode != 0 {
+		t.Errorf("want one denial, of %s: %s", outside, show(res))
+	}
+	for name, changed := range map[string]bool{p.dir + "/own": true, outside: false} {
+		if info, err := os.Stat(name); err != nil || (info.Mode() == 0o700) != changed {
+			t.Errorf("%s: want a new mode %t, got %v, %v", name, changed, info, err)
+		}
+	}
+	if out, err := p.on(olderContainer, "doctor").Output(); err != nil || !strings.Contains(string(out), "landlock: works") {
+		t.Errorf("doctor: %v\n%s", err, out)
+	}
+}
+
+func TestDoctorNoticesThatEverydayCallsFail(t *testing.T) {
+	t.Parallel()
+	needs.Backend(t, confine.BackendLandlock)
+	p := project{T: t, binary: testenv.Binary(t), dir: testenv.TempDir(t)}
+	for kind, says := range map[hostKind]string{containerWithoutOpenat2: "refuses openat2", containerWithoutTimes: "everyday calls"} {
+		out, err := p.on(kind, "doctor").Output()
+		if err == nil || strings.Contains(string(out), ": works") || !strings.Contains(string(out), says) {
+			t.Errorf("%s: %v\n%s", kind, err, out)
+		}
+	}
+}
+
+func TestAnotherUsersProcessIsNoDenial(t *testing.T) {
+	t.Parallel()
+	needs.Backend(t, confine.BackendLandlock)
+	if os.Geteuid() != 0 {
+		testenv.Skip(t, "only root can start processes of two users")
+	}
+	p := project{T: t, binary: testenv.Binary(t), dir: testenv.UserDir(t), backend: confine.BackendLandlock, env: []string{"PATH=/usr/bin:/bin"}}
+	cmd := p.confined("--json", "--", "cat", "/proc/"+strconv.Itoa(os.Getpid())+"/maps")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: testenv.User, Gid: testenv.User}}
+	var res confine.Result
+	decode(t, cmd, &res)
+	if res.Status != confine.StatusNonzero {
+		t.Errorf("got %s", show(res))
+	}
+}
+
+// on is confine on a kind of host.
+func (p project) on(kind hostKind, args ...string) *exec.Cmd {
+	self, err := os.Executable()
+	p.must(err)
+	return p.command(append([]string{self, restrictArg, string(kind), p.binary}, args...)...)
 }

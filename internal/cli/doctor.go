@@ -28,7 +28,7 @@ const (
 // A checkup is what doctor prints.
 type checkup struct {
 	Version int `json:"version"`
-	// Backend is the first of Backends that works, or disabled.
+	// Backend is the one that a run would use: the first of Backends that starts a command, or disabled.
 	Backend      confine.Backend     `json:"backend"`
 	Backends     []backendCheckup    `json:"backends"`
 	Host         doctor.Facts        `json:"host"`
@@ -55,7 +55,8 @@ func newDoctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Say which backends work on this host, and why not",
 		Long: `doctor runs a command through each backend. For one that does not work it names
-the cause and the narrowest remedy. It exits with 0 if a backend works.
+the cause and the narrowest remedy. It exits with 0 if the backend that a run
+would use works.
 
 With --verify it also tries to break each guarantee, aiming only at files,
 sockets and processes of its own, and exits with 0 only if each was tried and
@@ -88,7 +89,7 @@ func runDoctor(ctx context.Context, out io.Writer, opts doctorOptions) error {
 	}
 	result := examine(ctx, confine.Backend(opts.backend))
 	printCheckup(text, result, confine.Backend(opts.backend))
-	well := result.Backend != confine.BackendDisabled
+	well := slices.ContainsFunc(result.Backends, func(b backendCheckup) bool { return b.Backend == result.Backend && b.Available })
 	if opts.verify {
 		setup := conformance.Setup{Backend: result.Backend, Progress: func(outcome conformance.Outcome) { printOutcome(text, outcome) }}
 		if opts.backend != "" {
@@ -120,9 +121,24 @@ func examine(ctx context.Context, only confine.Backend) checkup {
 			result.Backend = probe.Backend
 		}
 		probe.Unsupported = append([]confine.Feature{}, probe.Unsupported...) // A list in JSON, never null.
-		result.Backends = append(result.Backends, backendCheckup{probe, doctor.Diagnose(result.Host, probe)})
+		result.Backends = append(result.Backends, examineBackend(ctx, result.Host, probe))
 	}
 	return result
+}
+
+// examineBackend asks more than the probe, which shows only that a command starts.
+// Where the case cannot be set up, the probe's answer stands.
+func examineBackend(ctx context.Context, host doctor.Facts, probe confine.Support) backendCheckup {
+	if probe.Available {
+		everyday := conformance.Setup{Backend: probe.Backend, Only: func(name string) bool { return name == conformance.EverydayCase }}
+		for _, outcome := range conformance.Verify(ctx, everyday).Cases {
+			if outcome.Verdict == conformance.Failed {
+				probe.Available = false
+				probe.Reason = &confine.Reason{Code: confine.ReasonUnavailable, Message: "a command starts, but everyday calls on files fail: " + outcome.Detail}
+			}
+		}
+	}
+	return backendCheckup{probe, doctor.Diagnose(host, probe)}
 }
 
 func printCheckup(w io.Writer, result checkup, only confine.Backend) {

@@ -45,6 +45,7 @@ const (
 	callMountSetattr = "mount_setattr"
 	callPtrace       = "ptrace"
 	callBorrow       = "pidfd_getfd"
+	callOpen         = "openat2"
 	callLandlock     = "landlock_create_ruleset"
 )
 
@@ -155,6 +156,9 @@ func (f Facts) tracing() []Finding {
 
 func (f Facts) unknown(reason *confine.Reason) Finding {
 	finding := Finding{Cause: CauseUnknown, Message: "none of the known causes fits this host", Remedy: `report it with the output of "confine doctor --json"`}
+	if slices.Contains(f.FilteredCalls, callOpen) {
+		return one(CauseFilter, f.filter()+" refuses "+callOpen, "allow "+callOpen+" in it; no capability is needed")[0]
+	}
 	if f.Filtered {
 		finding.Cause, finding.Message = CauseFilter, f.filter()+" is in force, and is the likeliest cause"
 		finding.Remedy = "allow the call that the probe names in it"

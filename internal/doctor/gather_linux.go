@@ -27,6 +27,7 @@ func (f *Facts) askKernel() {
 		{callMountSetattr, unix.SYS_MOUNT_SETATTR, invalid, unix.EINVAL},
 		{callPtrace, unix.SYS_PTRACE, unix.PTRACE_CONT, unix.ESRCH},
 		{callBorrow, unix.SYS_PIDFD_GETFD, invalid, unix.EBADF},
+		{callOpen, unix.SYS_OPENAT2, invalid, unix.EINVAL},
 	} {
 		if _, _, errno := unix.RawSyscall6(call.number, call.first, 0, 0, 0, 0, 0); errno != call.answer {
 			f.FilteredCalls = append(f.FilteredCalls, call.name)
