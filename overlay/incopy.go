@@ -8,13 +8,22 @@ import (
 	"slices"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/tree"
 )
 
 // runInCopy is for a backend that cannot show the copy in the root's place.
 func (s *store) runInCopy(ctx context.Context, cmd confine.Command) confine.Result {
 	root, layer := string(s.Root), s.path(layerName)
-	result := confine.Run(ctx, moveRoot(ctx, cmd, root, layer))
+	// The run knows only the copy, and would take a link in the real root for the caller's own.
+	opts := runopt.From(ctx)
+	opts.Layer = plan.Layer{Copy: layer}
+	onRoot := confine.Explain(runopt.With(ctx, opts), cmd)
+	if len(onRoot.Rules) == 0 { // Its paths were refused. The backend's own refusal of the layer is no matter.
+		return refusalFor(onRoot.Backend, onRoot.Reason)
+	}
+	result := confine.Run(ctx, moveRoot(cmd, onRoot.Rules, root, layer))
 	strayed := false
 	for i, denial := range result.Denials {
 		if (denial.Op == confine.OpWrite || denial.Op == confine.OpMetadata) && tree.Contains(root, denial.Target) {
@@ -31,9 +40,9 @@ func (s *store) runInCopy(ctx context.Context, cmd confine.Command) confine.Resu
 
 // moveRoot makes the copy the root. The program, and rules about paths in the
 // root, move with it.
-func moveRoot(ctx context.Context, cmd confine.Command, root, layer string) confine.Command {
+func moveRoot(cmd confine.Command, rules []confine.Rule, root, layer string) confine.Command {
 	hidden := slices.Clone(cmd.Policy.Hide)
-	for _, rule := range confine.Explain(ctx, cmd).Rules {
+	for _, rule := range rules {
 		if _, err := os.Lstat(rule.Path); err == nil && rule.Kind == confine.RuleHide && rule.Given == "" {
 			hidden = append(hidden, rule.Path)
 		}

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/backend"
 	"github.com/confine/confine/internal/plan"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/tree"
@@ -73,7 +74,10 @@ func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
 }
 
 func refusal(backend confine.Backend, code confine.ReasonCode, err error) confine.Result {
-	reason := &confine.Reason{Code: code, Message: "overlay: " + err.Error()}
+	return refusalFor(backend, &confine.Reason{Code: code, Message: "overlay: " + err.Error()})
+}
+
+func refusalFor(backend confine.Backend, reason *confine.Reason) confine.Result {
 	return confine.Result{
 		Version: 1, Status: confine.StatusError, Backend: backend, Reason: reason, Stderr: []byte(reason.Message),
 		DenialSource: confine.SourceKernel, Usage: confine.Usage{MemoryMethod: confine.MemoryNone},
@@ -91,6 +95,9 @@ func checkRequest(cmd confine.Command, given string) (root, dir string, err erro
 	}
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return "", "", fmt.Errorf("the root %q is not a folder", cmd.Root)
+	}
+	if failure := backend.CheckLinks("overlay", given, append([]string{cmd.Root}, cmd.Policy.Write...)); failure != nil {
+		return "", "", fmt.Errorf("%s (%s)", failure.Message, failure.Hint)
 	}
 	if dir, err = tree.Resolve(given); err != nil {
 		return "", "", err

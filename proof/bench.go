@@ -15,6 +15,7 @@ import (
 	"unicode"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/backend"
 	"github.com/confine/confine/internal/tree"
 )
 
@@ -58,6 +59,9 @@ func newBench(ctx context.Context, poc concept, opts Options) (*bench, error) {
 	if b.interpreter, err = findInterpreter(ctx, b.lang, opts); err != nil {
 		return nil, err
 	}
+	if err := checkLinks(opts); err != nil {
+		return nil, setupError(err)
+	}
 	b.findTools(ctx)
 	temp, err := tree.Resolve(cmp.Or(opts.TempDir, os.TempDir()))
 	if err != nil {
@@ -76,6 +80,34 @@ func newBench(ctx context.Context, poc concept, opts Options) (*bench, error) {
 	}
 	b.hideStores(ctx)
 	return b, nil
+}
+
+// checkLinks refuses a path that an earlier proof, or the target's author, could
+// have redirected. A run sees only the copy, and so cannot tell.
+func checkLinks(opts Options) error {
+	policy := opts.Command.Policy
+	untrusted := slices.Clone(policy.Write)
+	var target []string
+	if opts.Target != "" {
+		target, untrusted = []string{opts.Target}, append(untrusted, opts.Target)
+	}
+	for _, group := range []struct {
+		flag  backend.Kind
+		paths []string
+	}{
+		{"target", target}, {backend.Write, policy.Write}, {backend.Read, policy.Read},
+		{backend.Socket, policy.AllowSockets}, {backend.Device, policy.AllowDevices},
+	} {
+		for _, path := range group.paths {
+			if _, err := os.Stat(path); err != nil {
+				continue // What leads nowhere grants nothing.
+			}
+			if failure := backend.CheckLinks(group.flag, path, untrusted); failure != nil {
+				return fmt.Errorf("%s (%s)", failure.Message, failure.Hint)
+			}
+		}
+	}
+	return nil
 }
 
 // hideStores keeps the target's credential stores out of the copy, where no built-in rule names them.

@@ -69,7 +69,7 @@ func (r *resolver) coverMountedLinks() *plan.Failure {
 		for _, link := range r.find(rule.Given).links {
 			if twins := exposed[link]; len(twins) > 0 {
 				return plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through a link that a run could have made, at %q", rule.Kind, rule.Given, rule.Path, twins[0]).
-					WithHint(fmt.Sprintf("if the link is yours, give its target %q in its place; if not, remove the link", rule.Path))
+					WithHint(r.linkHint(rule.Kind, rule.Path))
 			}
 		}
 	}

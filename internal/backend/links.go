@@ -70,10 +70,42 @@ func (r *resolver) checkLinks() *plan.Failure {
 			if link == "" || at.Type == plan.Missing {
 				continue
 			}
-			// The target may be a run's choice, so the hint is no flag to paste.
-			return plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through the link %q, which a run could have made", group.kind, given, at.Name, link).
-				WithHint(fmt.Sprintf("if the link is yours, give its target %q in its place; if not, remove the link", at.Name))
+			return r.refuseLink(group.kind, given, at.Name, link)
 		}
 	}
 	return nil
+}
+
+// CheckLinks refuses a path that confine uses on behalf of runs, such as the
+// report's folder, if one that can write the given paths could have redirected
+// it. The path need not exist yet.
+func CheckLinks(flag Kind, given string, writable []string) *plan.Failure {
+	r := &resolver{Request: &Request{Spec: Spec{Homes: Homes()}}, finder: newFinder()}
+	at := r.find(given)
+	if len(at.links) == 0 {
+		return nil
+	}
+	link := r.reachOf(writable, nil).escape(at)
+	if link == "" {
+		return nil
+	}
+	return r.refuseLink(flag, given, at.Name, link)
+}
+
+func (r *resolver) refuseLink(flag Kind, given, target, link string) *plan.Failure {
+	return plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through the link %q, which a run could have made", flag, given, target, link).
+		WithHint(r.linkHint(flag, target))
+}
+
+// linkHint has no flag to paste, as the target may be a run's choice.
+func (r *resolver) linkHint(flag Kind, target string) string {
+	for name := range r.credentialPaths() {
+		store := r.find(name)
+		// To read a folder above a store reopens nothing.
+		opens := plan.Within(target, store.Name) || flag != Read && plan.Within(store.Name, target)
+		if opens && !r.switchedOff(store) {
+			return fmt.Sprintf("remove the link: there are credentials at its target %q", target)
+		}
+	}
+	return fmt.Sprintf("if the link is yours, give its target %q in its place; if not, remove the link", target)
 }

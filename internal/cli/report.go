@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/confine/confine/internal/backend"
 	"github.com/confine/confine/internal/settings"
-	"github.com/confine/confine/internal/toolchain"
 )
 
 // reportFile is where --report writes. The command may be able to change that
@@ -24,15 +24,15 @@ type reportFile struct {
 }
 
 // prepareReport checks, before anything runs, that path can be written.
-func prepareReport(path, root string) (*reportFile, error) {
-	report, err := locateReport(path, root)
+func prepareReport(path string, writable []string) (*reportFile, error) {
+	report, err := locateReport(path, writable)
 	if err != nil {
 		return nil, fmt.Errorf("--report: write %q: %w", path, bareError(err))
 	}
 	return report, nil
 }
 
-func locateReport(path, root string) (*reportFile, error) {
+func locateReport(path string, writable []string) (*reportFile, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -44,12 +44,9 @@ func locateReport(path, root string) (*reportFile, error) {
 	if info, err := os.Lstat(path); err == nil && (info.IsDir() || info.Mode()&fs.ModeDevice != 0) {
 		return nil, errors.New("it is a folder or a device")
 	}
-	if root, err = filepath.Abs(root); err != nil {
-		return nil, err
-	}
 	report := &reportFile{path: path, folder: settings.RealPath(filepath.Dir(path))}
-	if leavesByLink(filepath.Dir(path), settings.RealPath(root)) {
-		return nil, fmt.Errorf("a link in the root leads out of it: name %q if that is meant", report.folder)
+	if failure := backend.CheckLinks("report", filepath.Dir(path), writable); failure != nil {
+		return nil, fmt.Errorf("a link in the root or in a write grant leads out of it (%s)", failure.Hint)
 	}
 	folder, err := os.OpenRoot(report.folder)
 	if err != nil {
@@ -61,20 +58,6 @@ func locateReport(path, root string) (*reportFile, error) {
 		return nil, err
 	}
 	return report, folder.Remove(trial)
-}
-
-// leavesByLink reports whether path passes through root and ends outside it,
-// as it would by a link that an earlier run left.
-func leavesByLink(path, root string) bool {
-	if toolchain.Within(settings.RealPath(path), root) {
-		return false
-	}
-	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
-		if toolchain.Within(settings.RealPath(path), root) {
-			return true
-		}
-	}
-	return false
 }
 
 // isStream reports whether path names something of this process's own, which no run can replace.

@@ -85,7 +85,8 @@ func run(ctx context.Context, flags *runflags.Flags, args []string) error {
 	var report *reportFile
 	if request.Report != "" {
 		var reportErr error
-		if report, reportErr = prepareReport(request.Report, request.Command.Root); err == nil {
+		writable := append([]string{request.Command.Root}, request.Command.Policy.Write...)
+		if report, reportErr = prepareReport(request.Report, writable); err == nil {
 			err = reportErr
 		}
 	}
