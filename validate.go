@@ -86,11 +86,13 @@ func (p *Policy) network() (plan.Network, *plan.Failure) {
 		from []int
 		to   *[]uint16
 	}{{p.AllowPorts, &network.Ports}, {p.Publish, &network.Publish}} {
+		seen := map[int]bool{}
 		for _, port := range list.from {
 			if port < 1 || port > math.MaxUint16 {
 				return network, plan.Fail(plan.Invalid, "the port %d is not between 1 and %d", port, math.MaxUint16)
 			}
-			if !slices.Contains(*list.to, uint16(port)) {
+			if !seen[port] {
+				seen[port] = true
 				*list.to = append(*list.to, uint16(port))
 			}
 		}

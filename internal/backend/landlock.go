@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/confine/confine/internal/plan"
@@ -82,14 +83,20 @@ func needsNamespaces(req *Request) *plan.Failure {
 		return refuse("--allow-device", "it cannot tell a device's requests from those that change a file")
 	}
 	const onlyGrants = "its rules only grant, so nothing inside a writable path can be closed"
+	writable := setOf(req.Writable)
 	for _, r := range req.Hidden {
-		if within(r.Name, req.Writable) {
+		switch {
+		case !writable.holds(r.Name):
+		case r.Builtin:
+			return plan.Fail(plan.Unavailable, "hide the credential store %q on the landlock backend: %s; move it, or name it with --read if the command may read and change it",
+				r.Name, onlyGrants)
+		default:
 			return refuse(plan.Flag("--hide", r.Name), onlyGrants)
 		}
 	}
 	for _, r := range req.Protected {
 		if r.Otherwise == "" {
-			return refuse(plan.Flag("--protect", r.Name), onlyGrants)
+			return refuse(plan.Flag("--protect", cmp.Or(r.asked, r.Name)), onlyGrants)
 		}
 	}
 	return needsMounts(req)

@@ -11,7 +11,7 @@ import (
 
 // layOut lists the mounts, outermost first.
 func layOut(p *plan.Plan, req *Request, host Host) {
-	l := layout{Request: req, mounts: make([]plan.Mount, 0, 18+len(req.Hidden))}
+	l := layout{Request: req, writable: setOf(req.Writable), carriedSet: pathSet{}, mounts: make([]plan.Mount, 0, 18+len(req.Hidden))}
 	l.devices()
 	for _, folder := range []string{"/dev/shm", "/tmp"} {
 		if req.covered(folder) && !within(folder, req.Writable) {
@@ -37,6 +37,8 @@ type layout struct {
 	mounts []plan.Mount
 	// carried are the host's paths that are mounted into a fresh file system.
 	carried []Path
+	// writable and carriedSet index Writable and carried.
+	writable, carriedSet pathSet
 }
 
 func (l *layout) devices() {
@@ -59,7 +61,7 @@ func (l *layout) grants() {
 	for _, r := range outermost(slices.Clone(l.Readable)) {
 		// A FIFO would be open to writing there, under the rule for the private folder.
 		private := plan.Within(path.Dir(r.Name), "/dev/shm") || l.PrivateTmp && plan.Within(path.Dir(r.Name), "/tmp")
-		if private && r.Type != plan.Pipe && !within(r.Name, l.Writable) {
+		if private && r.Type != plan.Pipe && !l.writable.holds(r.Name) {
 			l.carry(plan.MountReadOnly, r)
 		}
 	}
@@ -67,7 +69,7 @@ func (l *layout) grants() {
 		l.carry(plan.MountWritable, w)
 	}
 	for _, socket := range l.GrantedSockets {
-		if l.covered(socket.Name) && !within(socket.Name, l.Writable) {
+		if l.covered(socket.Name) && !l.writable.holds(socket.Name) {
 			l.carry(plan.MountReadOnly, socket)
 		}
 	}
@@ -83,16 +85,17 @@ func (l *layout) carry(kind plan.MountKind, p Path) {
 		m.Make = slices.Insert(m.Make, 0, folder)
 	}
 	l.mounts, l.carried = append(l.mounts, m), append(l.carried, p)
+	l.carriedSet[p.Name] = true
 }
 
 // visible reports whether the run sees the host's name.
-func (l *layout) visible(name string) bool { return !l.covered(name) || within(name, l.carried) }
+func (l *layout) visible(name string) bool { return !l.covered(name) || l.carriedSet.holds(name) }
 
 func (l *layout) restrictions(host Host) {
 	pinned := map[string]bool{}
 	// pin keeps a restriction from being moved away with a folder above it.
 	pin := func(name string) {
-		for folder := path.Dir(name); within(path.Dir(folder), l.Writable) && !pinned[folder]; folder = path.Dir(folder) {
+		for folder := path.Dir(name); l.writable.holds(path.Dir(folder)) && !pinned[folder]; folder = path.Dir(folder) {
 			pinned[folder] = true
 			l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountPin, Path: folder, Type: plan.Folder})
 		}

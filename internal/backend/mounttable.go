@@ -197,7 +197,7 @@ func (t mountTable) aliases(name string) []string {
 // annexed yields each mount that no grant holds but that a Landlock rule for one
 // would reach, as it lies beneath a twin of that grant.
 func (t mountTable) annexed(grants []Path) iter.Seq2[*hostMount, Path] {
-	granted := func(name string) bool { return within(name, grants) }
+	granted := setOf(grants).holds
 	return func(yield func(*hostMount, Path) bool) {
 		for _, grant := range grants {
 			for _, twin := range t.twins(grant.Name) {

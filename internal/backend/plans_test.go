@@ -108,7 +108,7 @@ func TestLandlockRefusesByNameWhatItCannotEnforce(t *testing.T) {
 		"--private-tmp":  func(r *Request) { r.PrivateTmp = true },
 		"--overlay":      func(r *Request) { r.Layer.Copy = "/copy" },
 		"--allow-device": func(r *Request) { r.GrantedDevices = []Path{{"/dev/kvm", plan.Device}} },
-		"--hide /p/a":    func(r *Request) { r.Hidden = []Restriction{{Path: folderAt("/p/a"), Builtin: true}} },
+		"--hide /p/a":    func(r *Request) { r.Hidden = []Restriction{{Path: folderAt("/p/a")}} },
 		"--protect /p/a": func(r *Request) { r.Protected = []Restriction{{Path: folderAt("/p/a")}} },
 	} {
 		req := plainRequest()

@@ -46,6 +46,8 @@ type Restriction struct {
 	// Otherwise is what a backend declares if it cannot enforce this. Without
 	// it, such a backend refuses the run.
 	Otherwise plan.Feature
+	// asked is a path of the caller's that this built-in restriction has absorbed.
+	asked string
 }
 
 // Request is a Spec whose paths have been resolved and whose conflicts have been settled.

@@ -158,6 +158,9 @@ func (r *resolver) settle() *plan.Failure {
 		if inner.Otherwise != outer.Otherwise {
 			outer.Otherwise = "" // Declaring the outer rule would say nothing of the inner one.
 		}
+		if outer.Builtin && !inner.Builtin {
+			outer.asked = inner.Name
+		}
 	})
 	protected := setOf(r.Protected)
 	r.Writable = slices.DeleteFunc(outermost(r.Writable), func(p Path) bool {
@@ -213,12 +216,13 @@ func comparePaths(a, b string) int {
 // findOutside finds places for the canary. Two are enough, as a backend covers
 // at most /tmp and /dev with file systems of its own.
 func (r *resolver) findOutside() {
+	writable := r.table.setOf(r.Writable...)
 	for _, name := range slices.Concat([]string{os.TempDir(), "/tmp", "/var/tmp", path.Dir(r.Root)}, r.Homes, []string{"/dev/shm"}) {
 		at := r.find(name)
 		if at.Type != plan.Folder || r.reach.escape(at) != "" {
 			continue
 		}
-		if within(at.Name, r.Writable) || restricted(at.Name, r.Hidden) || !r.can(at.Path, mayWrite|mayEnter) {
+		if writable.covers(at.Name) || restricted(at.Name, r.Hidden) || !r.can(at.Path, mayWrite|mayEnter) {
 			continue
 		}
 		if r.Outside = append(r.Outside, at.Name); !r.covered(at.Name) {

@@ -95,8 +95,9 @@ func (r *Request) withStraysCovered() *Request {
 	}
 	covered := *r
 	covered.Hidden = outermost(slices.Concat(r.Hidden, hidden))
+	masked := setOf(covered.Hidden)
 	covered.Protected = slices.DeleteFunc(outermost(slices.Concat(r.Protected, protected)), func(p Restriction) bool {
-		return restricted(p.Name, covered.Hidden)
+		return masked.holds(p.Name)
 	})
 	return &covered
 }
