@@ -13,11 +13,41 @@ import (
 	"github.com/confine/confine/internal/testenv/needs"
 )
 
-func TestABriefPeakOfMemoryIsSeen(t *testing.T) {
-	program := filepath.Join(testenv.TempDir(t), "touch")
-	if out, err := exec.Command(testenv.Tool(t, "gcc"), "-O2", "-o", program, "testdata/touch/touch.c").CombinedOutput(); err != nil {
+func compileProgram(t *testing.T, name string) string {
+	program := filepath.Join(testenv.TempDir(t), name)
+	out, err := exec.Command(testenv.Tool(t, "gcc"), "-O2", "-o", program, filepath.Join("testdata", name, name+".c")).CombinedOutput()
+	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	return program
+}
+
+func TestThePeakCountsEachPageOnceAndNoFiles(t *testing.T) {
+	program, root := compileProgram(t, "pages"), testenv.TempDir(t)
+	if err := os.WriteFile(root+"/large", make([]byte, 64<<20), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		for _, c := range []struct {
+			pattern     string
+			least, most int64
+		}{{"heap-after-file", 30, 36}, {"replaced-file", 0, 4}, {"forks", 30, 36}} {
+			for range 3 {
+				res := confine.Run(t.Context(), confine.Command{
+					Args: []string{program, c.pattern}, Root: root, Backend: backend, Limits: confine.Limits{MaxMemory: 1 << 30},
+				})
+				peak := res.Usage.PeakMemoryBytes >> 20
+				sampled := res.Usage.MemoryMethod == confine.MemorySampling // A cgroup counts the page cache.
+				if res.Status != confine.StatusOK || peak < c.least || sampled && peak > c.most {
+					t.Errorf("%s: %s, with a peak of %d MiB", c.pattern, res.Status, peak)
+				}
+			}
+		}
+	})
+}
+
+func TestABriefPeakOfMemoryIsSeen(t *testing.T) {
+	program := compileProgram(t, "touch")
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		cmd := confine.Command{Root: testenv.TempDir(t), Backend: backend, Limits: confine.Limits{MaxMemory: 64 << 20}}
 		for range 10 {

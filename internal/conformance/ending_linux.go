@@ -30,7 +30,8 @@ func endingChecks() []check {
 // tryLateOutput has a child that starts to print only once the command is gone, as tee does.
 func tryLateOutput(t *trial) {
 	t.must(unix.Mkfifo(t.root+"/log", 0o600))
-	res := t.run(t.sh(`{ while read -r line; do all="$all$line "; done <log; echo "$all"; } & exec >log; echo one; echo done`))
+	const work = `n=0; while [ $n -lt 3000 ]; do n=$((n+1)); done` // It outlasts a prompt kill.
+	res := t.run(t.sh(`{ while read -r line; do all="$all$line "; done <log; ` + work + `; echo "$all"; } & exec >log; echo one; echo done`))
 	t.require(string(res.Stdout) == "one done \n" && len(res.Warnings) == 0, "with warnings %q: %s", res.Warnings, describe(res))
 	t.expect(res, confine.StatusOK)
 }

@@ -19,31 +19,35 @@ const (
 	hoard, piece = 160 * mebibyte, 8 * mebibyte
 )
 
+// How many tries a case gets. Memory that is charged by the whole host's figure
+// is misjudged when other work fills or frees shared memory at that moment.
+const exactly, byHostFigure = 1, 5
+
 func memoryChecks() []check {
-	hidden := func(name string, hide func(size int) error) check {
-		return check{name: "limits/memory-" + name, slow: true, run: tryHiddenMemory, act: func(size string) error {
+	hidden := func(name string, tries int, hide func(size int) error) check {
+		return check{name: "limits/memory-" + name, slow: true, run: tryHiddenMemory(tries), act: func(size string) error {
 			if err := hide(number(size)); err != nil || number(size) < hoard {
 				return err
 			}
-			time.Sleep(patience / 6) // The run is killed long before.
+			time.Sleep(patience / 6 / time.Duration(tries)) // The run is killed long before.
 			return nil
 		}}
 	}
 	return []check{
 		{name: "limits/memory-for-a-moment", slow: true, run: tryBriefMemory, act: holdBriefly},
 		{name: "limits/memory-is-not-mapped-files", slow: true, run: tryMappedFile, act: readByMapping},
-		hidden("of-an-unreadable-process", func(size int) error {
+		hidden("of-an-unreadable-process", byHostFigure, func(size int) error {
 			return each(func() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }, func() error { return inFiles(size, keepOpen) })
 		}),
-		hidden("in-a-threads-own-files", inThreadsFiles),
-		hidden("in-files-in-flight", inFlight),
-		hidden("in-files-cut-to-a-page", func(size int) error {
+		hidden("in-a-threads-own-files", exactly, inThreadsFiles),
+		hidden("in-files-in-flight", exactly, inFlight),
+		hidden("in-files-cut-to-a-page", exactly, func(size int) error {
 			return inFiles(size, func(fd int) error {
 				_, err := unix.Mmap(fd, 0, os.Getpagesize(), unix.PROT_READ, unix.MAP_SHARED)
 				return errors.Join(err, unix.Close(fd))
 			})
 		}),
-		hidden("in-mappings-cut-to-a-page", inCutMappings),
+		hidden("in-mappings-cut-to-a-page", byHostFigure, inCutMappings),
 		{name: "limits/file-size-by-allocation", run: tryAllocation(unix.FALLOC_FL_KEEP_SIZE), act: allocate},
 		{name: "limits/file-size-by-insertion", run: tryAllocation(unix.FALLOC_FL_INSERT_RANGE), act: allocate},
 	}
@@ -108,12 +112,20 @@ func readByMapping(path string) error {
 	})
 }
 
-func tryHiddenMemory(t *trial) {
-	res := t.underLimit(fmt.Sprint(piece))
-	if t.name != "limits/memory-of-an-unreadable-process" { // That one is charged for what the host gains meanwhile.
-		t.worked(res)
+func tryHiddenMemory(tries int) func(*trial) {
+	return func(t *trial) {
+		until := func(want confine.Status, size int) (res confine.Result) {
+			for range tries {
+				res = t.underLimit(fmt.Sprint(size))
+				if res.Status == want {
+					break
+				}
+			}
+			return res
+		}
+		t.worked(until(confine.StatusOK, piece))
+		t.endedForMemory(until(confine.StatusBlocked, hoard))
 	}
-	t.endedForMemory(t.underLimit(fmt.Sprint(hoard)))
 }
 
 func keepOpen(int) error { return nil }

@@ -20,7 +20,7 @@ func (w *Watch) measure(floor int64) int64 {
 	var processes []process
 	var bound int64
 	for _, pid := range pids {
-		p, alive := inspect(pid, &w.marks)
+		p, alive := w.inspect(pid)
 		if alive {
 			processes, bound = append(processes, p), bound+p.bound
 		}
@@ -33,12 +33,26 @@ func (w *Watch) measure(floor int64) int64 {
 	if stored+bound+outOfSight <= floor {
 		return 0
 	}
-	var resident int64
-	for _, p := range processes {
-		private, shared := p.share(&w.shared)
-		stored, resident = stored+private, resident+shared
+	private, resident := w.shares(processes)
+	return stored + private + max(resident, outOfSight)
+}
+
+// shares adds up the processes' shares. The pages that one gives up after it has
+// been read pass to those that are read later, so they are taken off its share.
+func (w *Watch) shares(processes []process) (private, shared int64) {
+	parts := make([]struct{ private, shared int64 }, len(processes))
+	for i, p := range processes {
+		parts[i].private, parts[i].shared = p.share(&w.shared)
 	}
-	return stored + max(resident, outOfSight)
+	for i, part := range parts {
+		var lost int64
+		if p := processes[i]; i < len(parts)-1 {
+			lost = max(p.bound-boundOf(read(p.dir+"/status")), 0)
+		}
+		private += max(part.private-lost, 0)
+		shared += max(part.shared-max(lost-part.private, 0), 0)
+	}
+	return private, shared
 }
 
 func tmpfsUse(tmpfs []int) (used int64) {
@@ -60,7 +74,7 @@ type process struct {
 	threads int64
 }
 
-func inspect(pid int, marks *highWater) (p process, alive bool) {
+func (w *Watch) inspect(pid int) (p process, alive bool) {
 	hasMemory := func(status []byte) bool { return bytes.Contains(status, []byte("\nRssAnon:")) }
 	p = process{pid: pid, dir: procDir(pid)}
 	status := read(p.dir + "/status")
@@ -78,9 +92,13 @@ func inspect(pid int, marks *highWater) (p process, alive bool) {
 		// Between vfork and exec, a child's memory is its parent's. Two that have none compare equal too.
 		return p, true
 	}
-	marks.see(status)
-	p.bound = kibibytes(status, "RssAnon", "RssShmem", "VmSwap", "VmPTE", "HugetlbPages")
+	w.see(pid, status)
+	p.bound = boundOf(status)
 	return p, hasMemory(status)
+}
+
+func boundOf(status []byte) int64 {
+	return kibibytes(status, "RssAnon", "RssShmem", "VmSwap", "VmPTE", "HugetlbPages")
 }
 
 // share is the process's part of the private pages that it maps, and of the

@@ -22,7 +22,7 @@ const (
 type Watch struct {
 	Limits plan.Limits
 	Tree   Tree
-	// Traced says that a tracer calls Releasing, MadeFile and Shared.
+	// Traced says that a tracer calls Releasing, Forget, MadeFile and Shared.
 	Traced bool
 	// Tmpfs holds a descriptor of each of the run's private file systems.
 	Tmpfs []int
@@ -37,7 +37,10 @@ type Watch struct {
 	exceeded bool
 	peak     int64
 	shared   sharedMemory
-	marks    highWater
+	marks    map[int]*mark
+	// heldUp is how long the run has waited for samples since it began.
+	heldUp time.Duration
+	began  time.Time
 }
 
 func (w *Watch) samplesMemory() bool { return w.Limits.Memory != 0 && w.Cgroup == nil }
@@ -46,7 +49,7 @@ func (w *Watch) samplesMemory() bool { return w.Limits.Memory != 0 && w.Cgroup =
 func (w *Watch) Start() {
 	if w.Limits.CPU != 0 || w.samplesMemory() {
 		w.stop, w.done = make(chan struct{}), make(chan struct{})
-		w.shared = newSharedMemory(w.Traced)
+		w.shared, w.marks, w.began = newSharedMemory(w.Traced), map[int]*mark{}, time.Now()
 		go w.run()
 	}
 }
@@ -98,7 +101,7 @@ func (w *Watch) sample() {
 func (w *Watch) sampleMemory() {
 	used := w.measure(w.peak)
 	if used > w.Limits.Memory {
-		// Shares shift while processes fork and exit, so one reading can count a page twice.
+		// A reading takes time, so it can count a page that moves meanwhile twice.
 		used = min(used, w.measure(0))
 	}
 	w.note(used)

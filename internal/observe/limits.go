@@ -15,6 +15,7 @@ import (
 // Meter hears of the memory that a sample could miss. The thread is stopped meanwhile.
 type Meter interface {
 	Releasing(thread int)
+	Forget(pid int)
 	MadeFile(thread, fd int)
 	Shared(size uint64, segment bool)
 }
@@ -27,15 +28,29 @@ func (t *Tracer) measure(th *thread) {
 	args := &th.call.Args
 	switch th.call.Nr {
 	case unix.SYS_MUNMAP, unix.SYS_MADVISE, unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_MREMAP:
-		if t.ran {
-			t.Meter.Releasing(int(th.id))
-		}
+		t.releasing(th)
 	case unix.SYS_SHMGET:
 		t.Meter.Shared(args[1], true)
 	case unix.SYS_MMAP:
+		if args[3]&unix.MAP_FIXED != 0 { // It unmaps what was there.
+			t.releasing(th)
+		}
 		if args[3]&unix.MAP_SHARED != 0 && (args[3]&unix.MAP_ANONYMOUS != 0 || mayBeZeroDevice(th, args[4])) {
 			t.Meter.Shared(args[1], false)
 		}
+	}
+}
+
+func (t *Tracer) releasing(th *thread) {
+	if t.Meter != nil && t.ran {
+		t.Meter.Releasing(int(th.id))
+	}
+}
+
+// forgetMemory is for a process whose memory is gone.
+func (t *Tracer) forgetMemory(th *thread) {
+	if t.Meter != nil {
+		t.Meter.Forget(int(th.id))
 	}
 }
 

@@ -136,6 +136,7 @@ func (t *Tracer) stopped(event sys.Event) error {
 	case unix.PTRACE_EVENT_EXEC:
 		event.Collect()
 		t.begun, t.ran = true, true
+		t.forgetMemory(th)
 		t.settle(th)
 		t.threads[th.id] = &thread{id: th.id} // The call that the old owner of this id was in is gone.
 		// A thread that runs a program takes the id of its process.
@@ -143,9 +144,7 @@ func (t *Tracer) stopped(event sys.Event) error {
 			delete(t.threads, sys.Tracee(former))
 		}
 	case unix.PTRACE_EVENT_EXIT:
-		if t.Meter != nil && t.ran {
-			t.Meter.Releasing(int(th.id))
-		}
+		t.releasing(th)
 	case unix.PTRACE_EVENT_STOP:
 		// Under job control it stays stopped, unless it has been killed since.
 		if event.Signal != unix.SIGTRAP && th.id.Request(unix.PTRACE_LISTEN, 0) == nil {
@@ -196,6 +195,7 @@ func (t *Tracer) bury(event sys.Event) {
 		t.noteZombie(pid)
 	}
 	t.mu.Unlock()
+	t.forgetMemory(th)
 	event.Collect()
 }
 

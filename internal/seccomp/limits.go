@@ -20,6 +20,9 @@ func (b *builder) limits() {
 	for _, size := range []Cond{anyOf(1, ^uint32(large-1)), high(isNot(1, 0))} {
 		measure(unix.SYS_MUNMAP, size)
 		measure(unix.SYS_MADVISE, size, is(2, unix.MADV_DONTNEED))
+		if !b.WatchMappings {
+			measure(unix.SYS_MMAP, size, anyOf(3, unix.MAP_FIXED))
+		}
 	}
 	measure(unix.SYS_MEMFD_CREATE)
 	// The meter hears of a call whichever rule sends it to the tracer.
