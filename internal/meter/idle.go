@@ -17,19 +17,25 @@ const (
 )
 
 // AwaitIdle waits until a tree has ended, has been idle for idleTime, has had
-// graceTime, or is abandoned. It returns the names of the processes still alive.
+// graceTime, or is abandoned. It returns the names of the processes last seen alive.
 func AwaitIdle(tree Tree, abandoned func() bool) []string {
 	const firstPause, longestPause = 250 * time.Microsecond, 10 * time.Millisecond
 	began := time.Now()
 	lastWork, last := began, activity{}
+	var alive []string
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		now := activityOf(tree)
+		seen := now.names()
+		if alive != nil && abandoned() {
+			return alive // This look may have come after the kill.
+		}
+		alive = seen
 		if now.busy || now.cpu != last.cpu {
 			lastWork = time.Now()
 		}
 		last = now
-		if len(now.alive) == 0 || time.Since(lastWork) >= idleTime || time.Since(began) >= graceTime || abandoned() {
-			return now.names()
+		if len(now.alive) == 0 || time.Since(lastWork) >= idleTime || time.Since(began) >= graceTime {
+			return alive
 		}
 		time.Sleep(pause)
 	}
