@@ -129,5 +129,27 @@ func pathByMapping(file *handle) string {
 	}
 	defer unix.Close(fd)
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NOATIME) // For another owner's file, the mapping counts as a read.
-	return sys.MappedPath(fd)
+	listed := sys.MappedPath(fd)
+	// The list shows a newline as these four characters, which a name can also hold.
+	const newline = `\012`
+	if !strings.Contains(listed, newline) {
+		return listed
+	}
+	for _, name := range []string{listed, strings.ReplaceAll(listed, newline, "\n")} {
+		if leadsTo(name, file) {
+			return name
+		}
+	}
+	return ""
+}
+
+// leadsTo reports whether name is a path of file that passes through no link.
+func leadsTo(name string, file *handle) bool {
+	fd, err := openInSteps(unix.AT_FDCWD, name, unix.O_PATH, unix.RESOLVE_NO_SYMLINKS)
+	if err != nil {
+		return false
+	}
+	found := &handle{fd: fd}
+	defer found.close()
+	return found.readStat() == nil && found.id() == file.id()
 }
