@@ -30,6 +30,7 @@ func TestDoctor(t *testing.T) {
 		{`"$0" doctor --verify --backend disabled`, 1, "SKIPPED, NOT PASSED"},
 		{`"$0" doctor --verify --backend none`, 125, `unknown backend "none"`},
 		{`TMPDIR=missing "$0" doctor --verify`, 1, "point TMPDIR at"},
+		{"TMPDIR=missing\u202e \"$0\" doctor --verify --json", 1, `missing\u202e`},
 	} {
 		cmd := project{T: t, dir: testenv.TempDir(t)}.command("sh", "-c", test.line, binary)
 		out, _ := cmd.CombinedOutput() // The status is checked below.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -101,7 +100,7 @@ func runDoctor(ctx context.Context, out io.Writer, opts doctorOptions) error {
 		result.Verification, well = &report, well && report.Passed()
 	}
 	if opts.json {
-		if err := json.NewEncoder(out).Encode(result); err != nil {
+		if err := display.JSON(out, result); err != nil {
 			return err
 		}
 	}
