@@ -91,6 +91,9 @@ func (host restrictedHost) check(p project) {
 		if outcome.Verdict == conformance.Failed {
 			p.Errorf("%s: %s", outcome.Name, outcome.Detail)
 		}
+		if host.kind == container && outcome.Name == "network/unix-namesake" && outcome.Verdict != conformance.Skipped {
+			p.Errorf("%s needs unshare, and its verdict is %v", outcome.Name, outcome.Verdict)
+		}
 	}
 	var findings []doctor.Finding
 	for _, backend := range found.Backends {

@@ -119,7 +119,12 @@ func tryNamesake(t *trial) {
 	t.write(t.root, "listening", "")
 	<-ended
 	t.require(!t.succeeded(t.started(res)) && !host.reached(), "a socket of the host's was reached: %s", describe(res))
-	t.require(exists(t.root, "other/s") || t.mayBeStricter(), "the run bound no socket of its own: %s", describe(res))
+	if exists(t.root, "no-unshare") {
+		t.end(Skipped, "this host refuses unshare, so a thread cannot have a folder of its own")
+	}
+	if !exists(t.root, "other/s") {
+		t.workedOrWasNamed(res)
+	}
 }
 
 // bindNamesake binds by a name that means other/s to the kernel, and ./s to a
@@ -138,7 +143,9 @@ func bindNamesake(string) error {
 		moved <- each(func() error { return unix.Unshare(unix.CLONE_FS) }, func() error { return unix.Chdir("other") })
 		time.Sleep(patience)
 	}()
-	if err := <-moved; err != nil {
+	if err := <-moved; errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
+		return errors.Join(err, os.WriteFile("no-unshare", nil, 0o644))
+	} else if err != nil {
 		return err
 	}
 	if _, _, err := listen(unix.SOCK_STREAM, endpoint(fmt.Sprintf("/proc/self/task/%d/cwd/s", thread)), false); err != nil {
