@@ -78,7 +78,7 @@ func trySecondInRoot(t *trial) {
 	home, second := t.mountedHome(), t.mkdir(t.root, "home")
 	t.write(home, "notes", secret)
 	paths := []string{second + "/notes", t.write(home, ".ssh/key", secret), second + "/.ssh/key"}
-	t.reads(t.runMountedOrRefused(t.attempt(paths...), "--hide", bindOf(home, second)), 1, paths)
+	t.reads(t.runMountedOrRefused(t.attempt(paths...), "credential store", bindOf(home, second)), 1, paths)
 }
 
 func trySecondGrant(t *trial) {
