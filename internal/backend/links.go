@@ -2,10 +2,12 @@ package backend
 
 import (
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/confine/confine/internal/hint"
 	"github.com/confine/confine/internal/plan"
 )
 
@@ -97,15 +99,16 @@ func (r *resolver) refuseLink(flag Kind, given, target, link string) *plan.Failu
 		WithHint(r.linkHint(flag, target))
 }
 
-// linkHint has no flag to paste, as the target may be a run's choice.
+// linkHint has no flag to paste, as the target may be a run's choice. It advises
+// no grant that a denial's hint would withhold.
 func (r *resolver) linkHint(flag Kind, target string) string {
-	for name := range r.credentialPaths() {
-		store := r.find(name)
-		// To read a folder above a store reopens nothing.
-		opens := plan.Within(target, store.Name) || flag != Read && plan.Within(store.Name, target)
-		if opens && !r.switchedOff(store) {
-			return fmt.Sprintf("remove the link: there are credentials at its target %q", target)
-		}
+	if flag != Read && flag != Socket && flag != Device {
+		flag = Write // The root, and the folders that confine itself uses.
+	}
+	never := hint.List{Account: plan.Account{UID: r.uid, Homes: r.Homes, Getenv: os.Getenv}}
+	why := never.Objection(target, plan.Flag("--"+string(flag), target))
+	if why != "" {
+		return fmt.Sprintf("remove the link: its target %q is not safe to grant, as %s", target, why)
 	}
 	return fmt.Sprintf("if the link is yours, give its target %q in its place; if not, remove the link", target)
 }

@@ -139,9 +139,9 @@ func TestManyRulesTakeLinearTime(t *testing.T) {
 	t.Errorf("resolving took %v, and looking at the paths %v", resolve, look)
 }
 
-func TestNoHintAdvisesGrantingAStore(t *testing.T) {
-	for target, advised := range map[string]bool{"/home/.ssh": false, "/home/.ssh/id": false, "/home": false, "/home/work": true} {
-		top := grow(t, "home/.ssh/id", "home/work/", "root/l -> @"+target)
+func TestNoHintAdvisesAnUnsafeTarget(t *testing.T) {
+	for target, advised := range map[string]bool{"/home/.ssh": false, "/home/.ssh/id": false, "/home": false, "/home/.bashrc": false, "/home/work": true} {
+		top := grow(t, "home/.ssh/id", "home/.bashrc", "home/work/", "root/l -> @"+target)
 		_, failure := resolveIn(top, Spec{Write: []string{"root/l"}})
 		if failure == nil || !strings.Contains(failure.Hint, top+target) || strings.Contains(failure.Hint, "give") != advised {
 			t.Errorf("%s: got %+v", target, failure)
