@@ -19,7 +19,8 @@ func TestABusyLauncherIsNotStuck(t *testing.T) {
 	var pulse Pulse
 	for range 20 {
 		// Two looks at once leave it no time to use any CPU, as on an overloaded host.
-		if l.Stuck(&pulse) || l.Stuck(&pulse) {
+		first, second := l.Stuck(&pulse), l.Stuck(&pulse)
+		if first || second {
 			t.Fatal("it counts as stuck")
 		}
 		time.Sleep(time.Millisecond)

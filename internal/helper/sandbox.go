@@ -175,7 +175,7 @@ func (b *sandbox) explainLoss(err error) *plan.Failure {
 func (b *sandbox) attach(p *plan.Plan, table *seccomp.Table) *plan.Failure {
 	var err error
 	if b.tracer, err = observe.Attach(b.pid, p, table, &b.ledger); err != nil {
-		return plan.Fail(plan.Unavailable, "trace the command: %v", err).Lacking(plan.Tracing)
+		return b.refused(plan.Tracing, "trace the command", err)
 	}
 	if b.regain, err = sys.ShedCapabilities(); err != nil {
 		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
@@ -183,11 +183,21 @@ func (b *sandbox) attach(p *plan.Plan, table *seccomp.Table) *plan.Failure {
 	if p.Guards.Sockets == plan.SocketsBrokered {
 		fd, err := unix.PidfdGetfd(b.pidfd, sys.ControlFD, 0)
 		if err != nil {
-			return plan.Fail(plan.Unavailable, "borrow a descriptor of the command's: %v", err).Lacking(plan.Borrowing)
+			return b.refused(plan.Borrowing, "borrow a descriptor of the command's", err)
 		}
 		unix.Close(fd)
 	}
 	return nil
+}
+
+// refused blames the host only if the command's process is there to be refused:
+// the kernel answers for a dying one with EPERM or EBADF.
+func (b *sandbox) refused(ability plan.Ability, what string, err error) *plan.Failure {
+	dead, _ := unix.Poll([]unix.PollFd{{Fd: int32(b.pidfd), Events: unix.POLLIN}}, 0) // If this fails, err stands.
+	if dead > 0 || errors.Is(err, unix.EBADF) {
+		err = unix.ESRCH
+	}
+	return plan.Fail(plan.Unavailable, "%s: %v", what, err).Lacking(ability)
 }
 
 func (b *sandbox) assemble(write func(*script.Script)) (script.Code, *plan.Failure) {
