@@ -154,7 +154,8 @@ func inThreadsFiles(size int) error {
 	filled := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		filled <- each(func() error { return unix.Unshare(unix.CLONE_FILES) }, func() error { return inFiles(size, keepOpen) })
+		const none = 1<<32 - 1 // Containers refuse unshare, and let this do the same.
+		filled <- each(func() error { return unix.CloseRange(none, none, unix.CLOSE_RANGE_UNSHARE) }, func() error { return inFiles(size, keepOpen) })
 		time.Sleep(patience)
 	}()
 	return <-filled

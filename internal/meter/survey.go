@@ -62,9 +62,12 @@ func (p process) descriptorTables() []string {
 }
 
 func (s *sharedMemory) surveyTable(dir string, found *survey) {
+	refused := errors.Is(unix.Access(dir+"/fd", unix.R_OK), unix.EACCES)
 	for _, fd := range names(dir + "/fd") {
-		link, _ := os.Readlink(dir + "/fd/" + fd) // One that has been closed holds nothing.
+		link, err := os.Readlink(dir + "/fd/" + fd)
 		switch {
+		case errors.Is(err, unix.EACCES): // Root can list them even without the right to trace.
+			refused = true
 		case strings.HasPrefix(link, "/memfd:"):
 			found.open[s.hold(dir+"/fd/"+fd)] = true
 		case strings.HasPrefix(link, "socket:") && len(s.files) > 0 && !found.inFlight:
@@ -72,7 +75,7 @@ func (s *sharedMemory) surveyTable(dir string, found *survey) {
 		}
 	}
 	// A thread that is exiting is unreadable too, and has no memory left.
-	if errors.Is(unix.Access(dir+"/fd", unix.R_OK), unix.EACCES) && field(read(dir+"/status"), "VmSize") > 0 {
+	if refused && field(read(dir+"/status"), "VmSize") > 0 {
 		found.opaque = true
 	}
 }
