@@ -96,7 +96,7 @@ func TestBusyChildrenCannotStarveTheTracer(t *testing.T) {
 		timesOutPromptly(t, inC(t, backend, busy, holdLock+`busy(); sleep(15);`))
 		cmd := inC(t, backend, busy, `busy(); usleep(200000); return close(creat("early", 0644));`)
 		if res := confine.Run(t.Context(), cmd); res.Status != confine.StatusOK || exists(cmd.Root, "late") {
-			t.Errorf("when the command exits: %s", res.Status)
+			t.Errorf("when the command exits: %s, %v", res.Status, res.Denials)
 		}
 	})
 }
@@ -130,7 +130,7 @@ func TestNoSpellingOfAPathHidesARefusal(t *testing.T) {
 			`: > /proc/self/task/$$/root$1/f`:      outside + "/f",
 			`: > /proc/thread-self/root$1/f`:       outside + "/f",
 			`: > /proc/thread-self/../../root$1/f`: outside + "/f",
-			deep + `: > a/b/c/f`:                   "(unknown)",
+			deep + `: > a/b/c/f`:                   outside + "/f",
 		} {
 			res := confine.Run(t.Context(), shell(t, backend, "trap 'exit 0' EXIT; "+script, outside))
 			if !reports(res, confine.OpWrite, target) || exists(outside, "f") {

@@ -142,6 +142,7 @@ func (t *Tracer) awaitConnection(patience time.Duration) {
 		if th == nil || t.threads[th.id] != th {
 			return // It was interrupted or killed meanwhile.
 		}
+		t.current = th
 		d := answer(c.err)
 		if a, _ := readAddress(th); a.path == "" {
 			_ = t.judgeAddress(th, unix.Errno(-d.result)) // Only a substitute socket needs another errno.

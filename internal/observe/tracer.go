@@ -41,6 +41,8 @@ type Tracer struct {
 	threads map[sys.Tracee]*thread
 	// early holds the threads that showed up before their parent announced them.
 	early map[sys.Tracee]bool
+	// current is the thread whose stop is being handled.
+	current *thread
 	census
 	// begun is false while the leader is still trying its canary, and ending is
 	// true once the run is being killed.
@@ -119,6 +121,7 @@ func (t *Tracer) stopped(event sys.Event) error {
 	if th == nil {
 		th, t.early[event.Tracee] = t.admit(event.Tracee), true
 	}
+	t.current = th
 	if t.ending {
 		event.Collect()
 		return kill(th.id)
@@ -234,8 +237,11 @@ func (t *Tracer) Processes() ([]int, time.Duration) {
 	return slices.Collect(maps.Keys(t.processes)), t.deadCPU
 }
 
+// isStopped is false for a thread that has been killed meanwhile, of which nothing can be read.
+func (th *thread) isStopped() bool { return th.id.ReadCall(new(sys.Call)) == nil }
+
 func (t *Tracer) deny(op plan.Op, target, hint string) {
-	if t.begun {
+	if t.begun && (target != plan.Unknown || t.current.isStopped()) {
 		t.ledger.Add(plan.Denial{Op: op, Target: target, Hint: hint})
 	}
 }
