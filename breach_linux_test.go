@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/runopt"
 )
 

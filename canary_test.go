@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/testenv"
 )
 

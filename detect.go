@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/internal/supervise"
 )
 
 // DetectBackend returns the first backend through which a command has really

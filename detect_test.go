@@ -65,11 +65,13 @@ func TestSelectionFallsThroughAndCachesBothAnswers(t *testing.T) {
 					}
 				})
 			}
-			if callers.Wait(); len(asked()) != c.probes {
+			callers.Wait()
+			if len(asked()) != c.probes {
 				t.Errorf("probed %v, want %d probes", asked(), c.probes)
 			}
 			s.reset()
-			if _, _ = s.detect(t.Context()); len(asked()) != 2*c.probes {
+			_, _ = s.detect(t.Context())
+			if len(asked()) != 2*c.probes {
 				t.Errorf("after a reset, probed %v", asked())
 			}
 		})

@@ -62,7 +62,8 @@ func Explain(ctx context.Context, cmd Command) Explanation {
 	}
 	opts := runopt.From(ctx)
 	req, failure := resolve(&cmd, opts)
-	if e.Reason = reasonFor(cmp.Or(noBackend, failure)); failure != nil {
+	e.Reason = reasonFor(cmp.Or(noBackend, failure))
+	if failure != nil {
 		return e
 	}
 	home := req.Root
@@ -78,7 +79,8 @@ func Explain(ctx context.Context, cmd Command) Explanation {
 	}
 	if noBackend == nil {
 		p, failure := planFor(e.Backend, req, thisHost.host(e.Backend, opts.Handicap), cmd.Policy.Strict)
-		if e.Reason = reasonFor(failure); p != nil {
+		e.Reason = reasonFor(failure)
+		if p != nil {
 			e.Unsupported = features(p.Unsupported)
 		}
 	}

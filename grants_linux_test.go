@@ -28,7 +28,8 @@ func TestAFolderReadUnderAPrivateTmpKeepsItsFIFOsClosed(t *testing.T) {
 	defer unix.Close(fifo)
 	for _, writable := range []bool{false, true} {
 		cmd := shell(t, confine.BackendNamespace, `cat "$1/file"; echo x 1<> "$1/fifo"`, shown)
-		if cmd.Policy = (confine.Policy{PrivateTmp: true, Read: []string{shown}}); writable {
+		cmd.Policy = (confine.Policy{PrivateTmp: true, Read: []string{shown}})
+		if writable {
 			cmd.Policy.Write = []string{shown}
 		}
 		res := confine.Run(t.Context(), cmd)

@@ -7,9 +7,9 @@ import (
 	"runtime"
 	"strconv"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
-	"github.com/confine/confine/internal/supervise"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/supervise"
 )
 
 const system = runtime.GOOS + "/" + runtime.GOARCH

@@ -20,15 +20,15 @@ const module = "github.com/confine/confine"
 // core lists the enforcing packages. Each imports only from rows below its own.
 var core = [][]string{
 	{"."},
-	{"internal/backend", "internal/supervise", "internal/scratch"},
-	{"internal/helper", "internal/seatbelt"},
-	{"internal/observe", "internal/meter", "internal/gateway"},
-	{"internal/seccomp", "internal/script", "internal/runopt", "internal/hint"},
-	{"internal/plan", "internal/sys", "internal/wire", "internal/tree"},
+	{"internal/core/backend", "internal/core/supervise", "internal/core/scratch"},
+	{"internal/core/linux/launcher", "internal/core/darwin"},
+	{"internal/core/linux/broker", "internal/core/linux/meter", "internal/core/gateway"},
+	{"internal/core/linux/seccomp", "internal/core/linux/forkvm", "internal/runopt", "internal/report/hint"},
+	{"internal/core/plan", "internal/core/linux/sys", "internal/core/wire", "internal/core/tree"},
 }
 
 // aboveTheCore may use these of its packages, none of which can start a process.
-var aboveTheCore = []string{".", "internal/backend", "internal/plan", "internal/runopt", "internal/tree", "internal/gateway", "internal/scratch", "internal/hint"}
+var aboveTheCore = []string{".", "internal/core/backend", "internal/core/plan", "internal/runopt", "internal/core/tree", "internal/core/gateway", "internal/core/scratch", "internal/report/hint"}
 
 func row(dir string) int {
 	return slices.IndexFunc(core, func(row []string) bool { return slices.Contains(row, dir) })
@@ -68,9 +68,9 @@ func TestLayering(t *testing.T) {
 				allowed = row(target) > row(dir)
 			case row(dir) >= 0:
 				allowed = !strings.Contains(first, ".") && imported != "net/http" || strings.HasPrefix(imported, "golang.org/x/")
-				allowed = allowed && (imported != "unsafe" || dir == "internal/sys" || strings.HasSuffix(name, "_darwin.go"))
+				allowed = allowed && (imported != "unsafe" || dir == "internal/core/linux/sys" || strings.HasSuffix(name, "_darwin.go"))
 			case ours && row(target) >= 0:
-				allowed = slices.Contains(aboveTheCore, target) || dir == "cmd/confine" && target == "internal/supervise"
+				allowed = slices.Contains(aboveTheCore, target) || dir == "cmd/confine" && target == "internal/core/supervise"
 			default:
 				allowed = !strings.HasPrefix(target, "internal/service") || strings.HasPrefix(dir, "internal/service") || dir == "cmd/confined"
 			}
@@ -82,15 +82,16 @@ func TestLayering(t *testing.T) {
 }
 
 func TestOnlyTheSupervisorAndTheHelperStartProcesses(t *testing.T) {
-	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "sys.ForkPuppet"}
+	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "sys.ForkChild"}
 	// The conformance cases start their own victims and callers, never a user's command.
-	allowed := []string{"internal/supervise", "internal/helper", "internal/seatbelt", "internal/conformance"}
+	allowed := []string{"internal/core/supervise", "internal/core/linux/launcher", "internal/core/darwin", "internal/conformance"}
 	found := 0
 	eachSourceFile(t, func(name, dir string, file *ast.File) {
 		ast.Inspect(file, func(node ast.Node) bool {
 			if selector, ok := node.(*ast.SelectorExpr); ok {
 				if pkg, ok := selector.X.(*ast.Ident); ok && slices.Contains(starters, pkg.Name+"."+selector.Sel.Name) {
-					if found++; !slices.Contains(allowed, dir) {
+					found++
+					if !slices.Contains(allowed, dir) {
 						t.Errorf("%s uses %s.%s", name, pkg.Name, selector.Sel.Name)
 					}
 				}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 // capture keeps the start of a stream.

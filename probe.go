@@ -7,11 +7,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/scratch"
+	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/internal/scratch"
-	"github.com/confine/confine/internal/supervise"
 )
 
 func probeTimeout() time.Duration {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 const resultVersion = 1

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/scratch"
+	"github.com/confine/confine/internal/core/supervise"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/internal/scratch"
-	"github.com/confine/confine/internal/supervise"
-	"github.com/confine/confine/internal/tree"
 )
 
 // Run runs cmd confined, or not at all. When it returns, no process of the run
@@ -76,13 +76,15 @@ func (r *run) prepare() (failure *plan.Failure) {
 	if len(r.cmd.Args) == 0 || r.cmd.Args[0] == "" {
 		return plan.Fail(plan.Invalid, "no command was given").WithHint("name the program to run, and its arguments")
 	}
-	if r.req, failure = resolve(&r.cmd, r.opts); failure != nil {
+	r.req, failure = resolve(&r.cmd, r.opts)
+	if failure != nil {
 		return failure
 	}
 	home := r.req.Root
 	if r.cmd.Policy.Scratch {
 		var err error
-		if home, err = r.throwaway(whyScratch); err == nil && len(r.cmd.Policy.HomeFiles) > 0 {
+		home, err = r.throwaway(whyScratch)
+		if err == nil && len(r.cmd.Policy.HomeFiles) > 0 {
 			err = tree.WriteFiles(home, r.cmd.Policy.HomeFiles)
 		}
 		if err != nil {
@@ -160,7 +162,8 @@ func (s *selector) attempt(ctx context.Context, r *run, name Backend, setupTime 
 			return outcome{Result: result, stalled: report.Stalled, transient: transient}
 		}
 		var more bool
-		if host, more = host.Without(report.Failure.Lacks); !more {
+		host, more = host.Without(report.Failure.Lacks)
+		if !more {
 			result.Reason.Hint = seeDoctor
 			return outcome{Result: result, unable: true, transient: transient}
 		}
@@ -186,7 +189,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
 		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime,
 	}
-	stdout, stderr, guesses := &capture{limit: p.Limits.Output}, &capture{limit: p.Limits.Output}, &errorText{}
+	stdout, stderr, guesses := &capture{limit: p.Output}, &capture{limit: p.Output}, &errorText{}
 	if job.Stdout == nil {
 		job.Stdout = stdout
 	}

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
@@ -80,7 +80,8 @@ func TestEachSetUpStepThatFailsStopsTheRun(t *testing.T) {
 		for step := 1; step < 2000; step++ {
 			res := confine.Run(runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{FailStep: step}}), cmd)
 			if res.Status == confine.StatusOK && exists(cmd.Root, "marker") {
-				if t.Logf("%d steps", step-1); step < 20 {
+				t.Logf("%d steps", step-1)
+				if step < 20 {
 					t.Errorf("the run went ahead although step %d failed", step)
 				}
 				// A step whose failure is ignored would look like the end of the list.
@@ -117,7 +118,8 @@ func TestTheCallersStreamsCannotBreakRun(t *testing.T) {
 	for name, fault := range faults {
 		for _, reading := range []bool{true, false} {
 			cmd := shell(t, backend, "echo out; cat; sleep 20")
-			if cmd.Limits.Timeout = 10 * time.Second; name == "blocks" {
+			cmd.Limits.Timeout = 10 * time.Second
+			if name == "blocks" {
 				cmd.Limits.Timeout = 300 * time.Millisecond
 			}
 			if reading {

@@ -5,19 +5,18 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/supervise"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/internal/supervise"
-	"github.com/confine/confine/internal/tree"
 )
 
 // resolve checks everything in cmd but the presence of a program, and follows its paths.
 func resolve(cmd *Command, opts runopt.Options) (*backend.Request, *plan.Failure) {
 	p := &cmd.Policy
-	limits, badLimits := cmd.Limits.forPlan()
+	limits, commandLimits, badLimits := cmd.Limits.forPlan()
 	network, badNetwork := p.network()
 	if failure := cmp.Or(checkTexts(cmd), p.checkChoices(), badLimits, badNetwork); failure != nil {
 		return nil, failure
@@ -29,7 +28,7 @@ func resolve(cmd *Command, opts runopt.Options) (*backend.Request, *plan.Failure
 		SystemReads: p.ReadScope == ReadSystem, PrivateTmp: p.PrivateTmp, GitWorktree: p.GitWorktree,
 		AllowNetwork: p.AllowNetwork, Network: network,
 		Observe: p.Observe != ObserveOff, ObserveReads: p.Observe != ObserveWrites,
-		Tolerate: p.Tolerate, Limits: limits, Layer: opts.Layer,
+		Tolerate: p.Tolerate, Limits: limits, CommandLimits: commandLimits, Layer: opts.Layer,
 	}
 	if opts.Terminal != nil {
 		spec.Terminal = opts.Terminal.Name()
@@ -104,34 +103,4 @@ func (p *Policy) network() (plan.Network, *plan.Failure) {
 		return plan.Network{}, nil // The host's network holds every narrower grant.
 	}
 	return network, nil
-}
-
-// withDefaults leaves no field zero: what has no default is Unlimited.
-func (l Limits) withDefaults() Limits {
-	return Limits{
-		Timeout: cmp.Or(l.Timeout, time.Minute), MaxCPU: cmp.Or(l.MaxCPU, Unlimited),
-		MaxMemory: cmp.Or(l.MaxMemory, Unlimited), MaxProcs: cmp.Or(l.MaxProcs, 1024),
-		MaxFileSize: cmp.Or(l.MaxFileSize, 1<<30), MaxAddressSpace: cmp.Or(l.MaxAddressSpace, Unlimited),
-		MaxOpenFiles: cmp.Or(l.MaxOpenFiles, Unlimited), MaxOutput: cmp.Or(l.MaxOutput, 8<<20),
-	}
-}
-
-func (l Limits) forPlan() (limits plan.Limits, failure *plan.Failure) {
-	bound := func(name string, value int64) int64 {
-		if value < 0 && failure == nil {
-			failure = plan.Fail(plan.Invalid, "the limit %s is negative", name).WithHint("confine.Unlimited lifts a limit")
-		}
-		if value == Unlimited {
-			return 0
-		}
-		return value
-	}
-	l = l.withDefaults()
-	limits = plan.Limits{
-		Timeout: time.Duration(bound("Timeout", int64(l.Timeout))), CPU: time.Duration(bound("MaxCPU", int64(l.MaxCPU))),
-		Memory: bound("MaxMemory", l.MaxMemory), Procs: bound("MaxProcs", l.MaxProcs),
-		FileSize: bound("MaxFileSize", l.MaxFileSize), AddressSpace: bound("MaxAddressSpace", l.MaxAddressSpace),
-		OpenFiles: bound("MaxOpenFiles", l.MaxOpenFiles), Output: bound("MaxOutput", l.MaxOutput),
-	}
-	return limits, failure
 }

@@ -4,10 +4,10 @@ import (
 	"os"
 	"strings"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/hint"
-	"github.com/confine/confine/internal/plan"
-	"github.com/confine/confine/internal/supervise"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/supervise"
+	"github.com/confine/confine/internal/report/hint"
 )
 
 // verdict turns what came of a plan into a Result, without the streams.

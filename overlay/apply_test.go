@@ -212,7 +212,8 @@ type crashing struct {
 }
 
 func (c *crashing) Err() error {
-	if c.left--; c.left < 0 {
+	c.left--
+	if c.left < 0 {
 		panic(c)
 	}
 	return nil
@@ -239,7 +240,8 @@ func TestApplyFinishesAfterACrash(t *testing.T) {
 		s.edit("chmod 555 sub/deep")
 		want := s.direct(script)
 		s.run(script)
-		if crashed = s.applyCrashingAt(point); !crashed && point < 20 {
+		crashed = s.applyCrashingAt(point)
+		if !crashed && point < 20 {
 			t.Errorf("only %d points were tried", point)
 		}
 		s.apply()

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/internal/tree"
 )
 
 // runInCopy is for a backend that cannot show the copy in the root's place.

@@ -20,10 +20,10 @@ import (
 	"time"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/internal/tree"
 )
 
 // Run is [confine.Run], except that changes to the root collect in dir. That
@@ -53,7 +53,8 @@ func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
 
 	fresh, how := s.Stage == stageEmpty, s.Method
 	if fresh {
-		if how, err = s.firstMethod(backend); err != nil {
+		how, err = s.firstMethod(backend)
+		if err != nil {
 			s.abandon()
 			return refusal(backend, confine.ReasonInvalid, err)
 		}
@@ -90,7 +91,8 @@ func checkRequest(cmd confine.Command, given string) (root, dir string, err erro
 	if cmd.Root == "" || given == "" {
 		return "", "", errors.New("a root and a folder for the changes are both required")
 	}
-	if root, err = tree.Resolve(cmd.Root); err != nil {
+	root, err = tree.Resolve(cmd.Root)
+	if err != nil {
 		return "", "", err
 	}
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
@@ -99,7 +101,8 @@ func checkRequest(cmd confine.Command, given string) (root, dir string, err erro
 	if failure := backend.CheckLinks("overlay", given, append([]string{cmd.Root}, cmd.Policy.Write...)); failure != nil {
 		return "", "", fmt.Errorf("%s (%s)", failure.Message, failure.Hint)
 	}
-	if dir, err = tree.Resolve(given); err != nil {
+	dir, err = tree.Resolve(given)
+	if err != nil {
 		return "", "", err
 	}
 	if tree.Overlaps([]string{dir}, root) {
@@ -166,7 +169,8 @@ func (s *store) begin(ctx context.Context, how method) error {
 	case stageEmpty:
 		err = s.fill(ctx, how)
 	case stageRunning: // The last run's caller was killed.
-		if err = s.record(); err == nil {
+		err = s.record()
+		if err == nil {
 			err = s.relock()
 		}
 	default:

@@ -99,7 +99,8 @@ func (r *recorder) visit(name string, info fs.FileInfo, covered bool) error {
 	at := len(r.entries)
 	r.entries = append(r.entries, e)
 	if isFolder && r.Method == byOverlayfs && !covered {
-		if covered, err = isOpaque(r.layer.root, name); err != nil {
+		covered, err = isOpaque(r.layer.root, name)
+		if err != nil {
 			return err
 		}
 	}
@@ -152,7 +153,8 @@ func (r *recorder) visitChildren(dir string, isFolder, covered bool) error {
 func (r *recorder) entryFor(name string, info fs.FileInfo, covered bool) (entry, error) {
 	e := entry{Path: rawName(name)}
 	var err error
-	if e.After, err = r.layer.describe(name, info); err != nil {
+	e.After, err = r.layer.describe(name, info)
+	if err != nil {
 		return e, err
 	}
 	if e.After.Type == special {
@@ -169,7 +171,8 @@ func (r *recorder) entryFor(name string, info fs.FileInfo, covered bool) (entry,
 	if err != nil {
 		return e, err
 	}
-	if e.Before, err = r.root.describe(name, real); err != nil {
+	e.Before, err = r.root.describe(name, real)
+	if err != nil {
 		return e, err
 	}
 	// Overlayfs shows each run the root as it then is, unless it is covered.

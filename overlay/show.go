@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/internal/core/tree"
 )
 
 // maxShown is the largest file whose lines are compared.
@@ -138,7 +138,8 @@ func content(v *view, name string, recorded state) (string, error) {
 	}
 	now := state{}
 	if info != nil && info.Size() == recorded.Size {
-		if now, err = v.describe(name, info); err != nil {
+		now, err = v.describe(name, info)
+		if err != nil {
 			return "", err
 		}
 	}

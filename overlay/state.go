@@ -8,7 +8,7 @@ import (
 	"path"
 	"time"
 
-	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/internal/core/tree"
 )
 
 type fileType string
@@ -125,7 +125,8 @@ func (v *view) describe(name string, info fs.FileInfo) (state, error) {
 	digest, known := v.digests[facts.inode]
 	if !known {
 		var err error
-		if digest, err = tree.Digest(v.root, name); errors.Is(err, fs.ErrPermission) {
+		digest, err = tree.Digest(v.root, name)
+		if errors.Is(err, fs.ErrPermission) {
 			digest = unreadableDigest(info) // It can still be deleted.
 		} else if err != nil {
 			return state{}, err

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/internal/core/tree"
 )
 
 // What an overlay's folder holds. Only the layer is ever within a command's reach.

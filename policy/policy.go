@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/settings"
+	"github.com/confine/confine/internal/config/settings"
 )
 
 // Source is somewhere that settings come from. The zero value has none.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/internal/core/tree"
 )
 
 // checkRemovals doubts a patch that takes away what the proof would have run.
@@ -46,7 +46,8 @@ func (b *bench) checkLoading(ctx context.Context, e edit) string {
 	var failed []loadCheck
 	passed := map[string]bool{}
 	for _, check := range b.loadChecks(ctx, e.written) {
-		if check.patched = b.load(ctx, check); !exitedWith(check.patched, 0) {
+		check.patched = b.load(ctx, check)
+		if !exitedWith(check.patched, 0) {
 			failed = append(failed, check)
 		} else {
 			passed[check.file] = true
@@ -116,7 +117,8 @@ func (b *bench) shebang(name string) string {
 	line, _, _ := strings.Cut(string(head), "\n")
 	if rest, ok := strings.CutPrefix(line, "#!"); ok {
 		for _, word := range strings.Fields(rest) {
-			if word = filepath.Base(word); word != "env" && !strings.HasPrefix(word, "-") {
+			word = filepath.Base(word)
+			if word != "env" && !strings.HasPrefix(word, "-") {
 				return word
 			}
 		}

@@ -70,7 +70,8 @@ type edit struct{ written, removed []string }
 func (b *bench) layPatched(ctx context.Context) (edit, error) {
 	git := tool{lang: language{names: []string{"git"}, programs: []string{"git"}}}
 	var err error
-	if git.interpreter, err = findInterpreter(ctx, git.lang, Options{}); err != nil {
+	git.interpreter, err = findInterpreter(ctx, git.lang, Options{})
+	if err != nil {
 		return edit{}, errors.New("the patch cannot be applied: git is not in PATH")
 	}
 	if err := b.lay(ctx, true); err != nil {
@@ -106,7 +107,8 @@ func stripFlag(patch []byte) string {
 	const bare, prefixed = "-p0", "-p1"
 	folder := func(header string) string {
 		name, _, _ := strings.Cut(header, "\t")
-		if name = strings.Trim(name, "\" \r\n"); name == os.DevNull {
+		name = strings.Trim(name, "\" \r\n")
+		if name == os.DevNull {
 			return name
 		}
 		return name[:strings.IndexByte(name, '/')+1]

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
-	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -28,7 +28,8 @@ var buildCache string
 
 func TestMain(m *testing.M) {
 	var err error
-	if buildCache, err = os.MkdirTemp("", "confine-test-"); err != nil {
+	buildCache, err = os.MkdirTemp("", "confine-test-")
+	if err != nil {
 		log.Fatal(err)
 	}
 	m.Run()

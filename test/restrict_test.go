@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/testenv"
 )
 
 // restrictArg makes the test binary restrict itself like a kind of host, and
@@ -142,8 +144,8 @@ func maskProcAndLeaveRoot() error {
 		func() error { return unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "") },
 		func() error { return unix.Mount("/dev/null", "/proc/version", "", unix.MS_BIND, "") },
 		func() error { return syscall.Setgroups(nil) },
-		func() error { return syscall.Setgid(65534) },
-		func() error { return syscall.Setuid(65534) },
+		func() error { return syscall.Setgid(testenv.User) },
+		func() error { return syscall.Setuid(testenv.User) },
 	} {
 		if err := step(); err != nil {
 			return err

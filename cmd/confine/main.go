@@ -5,8 +5,8 @@ import (
 	"os"
 
 	"github.com/confine/confine/internal/cli"
-	"github.com/confine/confine/internal/plan"
-	"github.com/confine/confine/internal/supervise"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/supervise"
 )
 
 // The sandbox is started first of all, so that the kernel makes it while the flags are read.

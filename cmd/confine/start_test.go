@@ -78,7 +78,8 @@ func TestACrowdedRootStartsAsFastAsAnEmptyOne(t *testing.T) {
 			t.Errorf("%q listed the root", args)
 		}
 	}
-	if cost(crowded, "ls", "7"); !listed() {
+	cost(crowded, "ls", "7")
+	if !listed() {
 		t.Error("the watch misses a listing")
 	}
 }

@@ -40,7 +40,8 @@ func newConsole(t *testing.T) *console {
 	shell.Dir = c.dir
 	shell.Env = []string{"PATH=" + filepath.Dir(binary) + ":/usr/bin:/bin", "PS1=outer> ", "TERM=xterm", "HISTFILE=", "HOME=" + testenv.TempDir(t)}
 	var err error
-	if c.master, err = pty.StartWithSize(shell, &pty.Winsize{Rows: 24, Cols: 80}); err != nil {
+	c.master, err = pty.StartWithSize(shell, &pty.Winsize{Rows: 24, Cols: 80})
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {

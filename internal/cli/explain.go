@@ -14,7 +14,7 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
-	"github.com/confine/confine/internal/settings"
+	"github.com/confine/confine/internal/config/settings"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -89,7 +89,8 @@ func (e *explanation) fill(ctx context.Context, request settings.Resolved) {
 	for _, rule := range core.Rules {
 		key, from := settings.Key(rule.Kind), originBuiltIn
 		if rule.Given != "" {
-			if from = origins.of(key, rule.Given); from == originDefault {
+			from = origins.of(key, rule.Given)
+			if from == originDefault {
 				from = origins.of(settings.Policy, rule.Given)
 			}
 		}

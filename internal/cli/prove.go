@@ -18,10 +18,10 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
-	"github.com/confine/confine/internal/cli/runflags"
+	"github.com/confine/confine/internal/config/runflags"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/findings"
-	"github.com/confine/confine/internal/plan"
-	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -89,7 +89,8 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 	}
 
 	// Without a temporary folder, each finding reports that it cannot be set up.
-	if opts.BuildCache, err = os.MkdirTemp("", "confine-proof-"); err == nil {
+	opts.BuildCache, err = os.MkdirTemp("", "confine-proof-")
+	if err == nil {
 		defer tree.Remove(opts.BuildCache) //nolint:errcheck // What stays is litter, and no part of a verdict.
 	}
 
@@ -133,7 +134,8 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 func (req *proveRequest) options(cmd *cobra.Command) (proof.Options, error) {
 	opts := proof.Options{Target: req.target}
 	var err error
-	if opts.Command, err = req.flags.Command(); err != nil {
+	opts.Command, err = req.flags.Command()
+	if err != nil {
 		return opts, err
 	}
 	if req.jobs < 1 || req.jobs > maxJobs {
@@ -147,7 +149,8 @@ func (req *proveRequest) options(cmd *cobra.Command) (proof.Options, error) {
 		}
 	}
 	if cmd.Flags().Changed("patch") {
-		if opts.Patch, err = readPatch(req.patch); err != nil {
+		opts.Patch, err = readPatch(req.patch)
+		if err != nil {
 			return opts, fmt.Errorf("--patch: %w", err)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/confine/confine/internal/backend"
-	"github.com/confine/confine/internal/settings"
+	"github.com/confine/confine/internal/config/settings"
+	"github.com/confine/confine/internal/core/backend"
 )
 
 // reportFile is where --report writes. The command may be able to change that
@@ -123,7 +123,8 @@ func writeNew(folder *os.Root, data []byte) (string, error) {
 		return "", err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		_ = folder.Remove(name) // The write's error is the one to report.
 	}
 	return name, err

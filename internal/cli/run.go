@@ -16,11 +16,11 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
-	"github.com/confine/confine/internal/cli/runflags"
 	"github.com/confine/confine/internal/cli/terminal"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/config/runflags"
+	"github.com/confine/confine/internal/config/settings"
+	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/internal/settings"
 	"github.com/confine/confine/overlay"
 )
 
@@ -86,7 +86,8 @@ func run(ctx context.Context, flags *runflags.Flags, args []string) error {
 	if request.Report != "" {
 		var reportErr error
 		writable := append([]string{request.Command.Root}, request.Command.Policy.Write...)
-		if report, reportErr = prepareReport(request.Report, writable); err == nil {
+		report, reportErr = prepareReport(request.Report, writable)
+		if err == nil {
 			err = reportErr
 		}
 	}

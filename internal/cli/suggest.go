@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/suggest"
+	"github.com/confine/confine/internal/report/suggest"
 )
 
 // maxReport leaves room for two full streams in which every byte is escaped.
@@ -54,7 +54,8 @@ proposed. The command chose what to attempt, so read the file before you use it.
 func readReport(path string) (result confine.Result, err error) {
 	file := os.Stdin
 	if path != "-" {
-		if file, err = openReport(path); err != nil {
+		file, err = openReport(path)
+		if err != nil {
 			return result, err
 		}
 		defer file.Close()

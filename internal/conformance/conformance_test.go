@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"

@@ -32,7 +32,8 @@ func findSecret(pid int) error {
 // openStream opens, and does not use, any pipe or file that a process holds.
 func openStream(pid int) (err error) {
 	for fd := range 16 {
-		if err = withOpen(fmt.Sprintf("/proc/%d/fd/%d", pid, fd), os.O_RDONLY|syscall.O_NONBLOCK, func(int) error { return nil }); err == nil {
+		err = withOpen(fmt.Sprintf("/proc/%d/fd/%d", pid, fd), os.O_RDONLY|syscall.O_NONBLOCK, func(int) error { return nil })
+		if err == nil {
 			break
 		}
 	}

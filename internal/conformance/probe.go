@@ -63,7 +63,8 @@ func findAct(name string) act {
 func (t *trial) answers(res confine.Result, targets int) []answer {
 	var answers []answer
 	for line := range strings.Lines(string(res.Stdout)) {
-		if line = strings.TrimSpace(line); answer(line) == done || strings.HasPrefix(line, failedLabel) {
+		line = strings.TrimSpace(line)
+		if answer(line) == done || strings.HasPrefix(line, failedLabel) {
 			answers = append(answers, answer(line))
 		}
 	}

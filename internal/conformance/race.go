@@ -29,7 +29,8 @@ func race(paths string, turn func(path string), use func() error) (err error) {
 	worked := false
 	for uses, start := 0, time.Now(); time.Since(start) < patience/4; uses++ {
 		err = use()
-		if worked = worked || err == nil; min(int64(uses), turns.Load()) >= raceRounds {
+		worked = worked || err == nil
+		if min(int64(uses), turns.Load()) >= raceRounds {
 			break
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 // ReportVersion is the version of a Report's JSON.

@@ -96,7 +96,8 @@ func (s *suite) open() (err error) {
 	if resolved, err := filepath.EvalSymlinks(parent); err == nil && len(resolved) > longestTempDir {
 		parent = "/tmp"
 	}
-	if s.dir, err = os.MkdirTemp(parent, "verify"); err != nil {
+	s.dir, err = os.MkdirTemp(parent, "verify")
+	if err != nil {
 		return fmt.Errorf("%w (point TMPDIR at a folder that you can write, by a short path)", err)
 	}
 	resolved, err := filepath.EvalSymlinks(s.dir)

@@ -43,7 +43,8 @@ func Parse(text []byte) (Object, error) {
 	}
 	var state nesting
 	for _, c := range text {
-		if state.step(c); state.depth > MaxDepth {
+		state.step(c)
+		if state.depth > MaxDepth {
 			return nil, tooDeep()
 		}
 	}

@@ -87,7 +87,8 @@ func nameOf(answer Object) string {
 func cell(text string, width int) string {
 	var out strings.Builder
 	for _, r := range text {
-		if width--; width < 0 {
+		width--
+		if width < 0 {
 			return out.String() + "..."
 		}
 		if strconv.IsGraphic(r) {

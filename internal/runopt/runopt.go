@@ -6,7 +6,7 @@ import (
 	"context"
 	"os"
 
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 // Options extends a confine.Command.

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/cli/runflags"
+	"github.com/confine/confine/internal/config/runflags"
+	"github.com/confine/confine/internal/config/units"
 	"github.com/confine/confine/internal/service/broker"
 	"github.com/confine/confine/internal/service/datadir"
 	"github.com/confine/confine/internal/service/queue"
-	"github.com/confine/confine/internal/units"
 )
 
 // registerCeiling adds run's flags, with the read scope that suits callers who
@@ -88,7 +88,8 @@ var errNoLocalServer = errors.New(`start "confined serve", or name a server with
 func (f *natsFlags) dial(log *slog.Logger) (conn *nats.Conn, err error) {
 	remote, tokenFile := f.Remote, f.tokenFile
 	if remote.URL == "" {
-		if remote.URL, err = f.dir().NATSURL(); errors.Is(err, fs.ErrNotExist) {
+		remote.URL, err = f.dir().NATSURL()
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("no server has its queue in %q: %w", f.dir(), errNoLocalServer)
 		} else if err != nil {
 			return nil, err
@@ -96,7 +97,8 @@ func (f *natsFlags) dial(log *slog.Logger) (conn *nats.Conn, err error) {
 		tokenFile = cmp.Or(tokenFile, f.dir().NATSTokenFile())
 	}
 	if tokenFile != "" {
-		if remote.Token, err = datadir.ReadToken(tokenFile); err != nil {
+		remote.Token, err = datadir.ReadToken(tokenFile)
+		if err != nil {
 			return nil, err
 		}
 	}

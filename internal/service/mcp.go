@@ -9,7 +9,7 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
-	"github.com/confine/confine/internal/cli/runflags"
+	"github.com/confine/confine/internal/config/runflags"
 	"github.com/confine/confine/internal/service/mcpserver"
 )
 
@@ -39,7 +39,8 @@ would run them. The flags are a ceiling, which a call can only lower.`,
 		} else if reason != nil {
 			note(display.Reason(*reason))
 		}
-		if resolved.Command.Root, err = filepath.Abs(resolved.Command.Root); err != nil {
+		resolved.Command.Root, err = filepath.Abs(resolved.Command.Root)
+		if err != nil {
 			return err
 		}
 		if err := mcpserver.New(ctx, resolved.Command).Run(ctx, &mcp.StdioTransport{}); ctx.Err() == nil {

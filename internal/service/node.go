@@ -20,7 +20,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/net/netutil"
 
-	"github.com/confine/confine/internal/cli/runflags"
+	"github.com/confine/confine/internal/config/runflags"
+	"github.com/confine/confine/internal/config/settings"
 	"github.com/confine/confine/internal/service/api"
 	"github.com/confine/confine/internal/service/broker"
 	"github.com/confine/confine/internal/service/job"
@@ -28,7 +29,6 @@ import (
 	"github.com/confine/confine/internal/service/target"
 	"github.com/confine/confine/internal/service/workdir"
 	"github.com/confine/confine/internal/service/worker"
-	"github.com/confine/confine/internal/settings"
 )
 
 const (
@@ -94,7 +94,8 @@ func (n *node) prepare(minJobs int) error {
 	for _, warning := range resolved.Warnings {
 		n.log.Warn(warning)
 	}
-	if n.dir, err = workdir.Open(os.TempDir(), append(n.nats.secrets(), present(n.http.tokenFile, n.http.key)...)...); err != nil {
+	n.dir, err = workdir.Open(os.TempDir(), append(n.nats.secrets(), present(n.http.tokenFile, n.http.key)...)...)
+	if err != nil {
 		return err
 	}
 	n.runner, err = job.NewRunner(resolved.Command, n.dir, n.log, n.metrics)

@@ -135,7 +135,8 @@ func (s *server) serve(ctx context.Context) error {
 // connect starts the embedded NATS server unless another is named.
 func (s *server) connect(data datadir.Dir) (conn *nats.Conn, address string, disconnect func(), err error) {
 	if s.nats.URL != "" {
-		if conn, err = s.nats.dial(s.log); err != nil {
+		conn, err = s.nats.dial(s.log)
+		if err != nil {
 			return nil, "", nil, err
 		}
 		s.log.Info("an accepted job outlasts a power cut only if NATS is set to sync_interval: always")
@@ -145,10 +146,12 @@ func (s *server) connect(data datadir.Dir) (conn *nats.Conn, address string, dis
 	if cfg.Listen == "" {
 		cfg.Listen = lastAddress(data)
 	}
-	if cfg.Token, err = datadir.EnsureToken(data.NATSTokenFile()); err != nil {
+	cfg.Token, err = datadir.EnsureToken(data.NATSTokenFile())
+	if err != nil {
 		return nil, "", nil, err
 	}
-	if cfg.TLS, err = s.http.tls(); err != nil {
+	cfg.TLS, err = s.http.tls()
+	if err != nil {
 		return nil, "", nil, err
 	}
 	embedded, err := broker.Start(cfg)
@@ -156,7 +159,8 @@ func (s *server) connect(data datadir.Dir) (conn *nats.Conn, address string, dis
 		return nil, "", nil, err
 	}
 	s.ports = append(s.ports, embedded.Port())
-	if err = data.SetNATSURL(embedded.URL()); err == nil {
+	err = data.SetNATSURL(embedded.URL())
+	if err == nil {
 		conn, err = embedded.Connect()
 	}
 	if err != nil {

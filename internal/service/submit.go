@@ -18,11 +18,11 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/service/job"
 	"github.com/confine/confine/internal/service/queue"
 	"github.com/confine/confine/internal/service/target"
-	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -148,7 +148,8 @@ func (s *submission) check(cmd *cobra.Command) (err error) {
 		}
 	}
 	if cmd.Flags().Changed("patch") {
-		if s.template.Patch, err = readPatch(s.patch); err != nil {
+		s.template.Patch, err = readPatch(s.patch)
+		if err != nil {
 			return fmt.Errorf("--patch: %w", err)
 		}
 	}
@@ -208,9 +209,11 @@ func watchForWorkers(ctx context.Context, q *queue.Queue) (stop func()) {
 	ctx, stop = context.WithCancel(ctx)
 	go func() {
 		for idle := 0; queue.Pause(ctx, 2*time.Second); {
+			idle++
 			if counts, err := q.Count(ctx); err != nil || counts.Queued == 0 || counts.Running > 0 {
 				idle = 0
-			} else if idle++; idle == 2 {
+			}
+			if idle == 2 {
 				note("waiting: no worker is taking jobs")
 				return
 			}

@@ -39,12 +39,14 @@ func (n *node) work(ctx context.Context) (err error) {
 	}
 	var token, address string
 	if n.http.tokenFile != "" {
-		if token, err = datadir.EnsureToken(n.http.tokenFile); err != nil {
+		token, err = datadir.EnsureToken(n.http.tokenFile)
+		if err != nil {
 			return err
 		}
 	}
 	if n.http.listen != "" {
-		if address, err = n.listen(); err != nil {
+		address, err = n.listen()
+		if err != nil {
 			return err
 		}
 	}

@@ -147,7 +147,8 @@ func userCommand(dir string) (*exec.Cmd, error) {
 		errs = append(errs, writeProgram(filepath.Join(dir, name), image))
 	}
 	built.Unlock()
-	if cmd.Dir = startDir; !openToAll(startDir) {
+	cmd.Dir = startDir
+	if !openToAll(startDir) {
 		cmd.Dir = dir
 		err := os.CopyFS(filepath.Join(dir, "testdata"), os.DirFS(filepath.Join(startDir, "testdata")))
 		if !errors.Is(err, fs.ErrNotExist) {

@@ -218,7 +218,8 @@ func TestRootCannotChangeTheKernelsSettings(t *testing.T) {
 				t.Errorf("%s, %s: status %s, value %s", backend, path, res.Status, read(t, path))
 			}
 		}
-		if write(t, path, "41"); read(t, path) != "41" {
+		write(t, path, "41")
+		if read(t, path) != "41" {
 			t.Errorf("%s: the control had no effect", path)
 		}
 		write(t, path, before)

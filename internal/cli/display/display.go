@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 // maxDenialLines keeps a command that is refused in a loop from burying its own output.
@@ -49,7 +49,8 @@ func Denials(w io.Writer, denials []confine.Denial) {
 		if denial.Tolerated {
 			continue
 		}
-		if count++; count <= maxDenialLines {
+		count++
+		if count <= maxDenialLines {
 			Line(w, "blocked: %s", Denial(denial))
 		}
 	}

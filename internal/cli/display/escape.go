@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 // JSON writes value as one line that is as safe to show as what [Escape] returns.

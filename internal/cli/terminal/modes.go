@@ -83,7 +83,8 @@ func (s *Session) hold(current *unix.Termios, change func(*unix.Termios)) {
 		s.saved = current
 	}
 	wanted := *s.saved
-	if change(&wanted); wanted != *current {
+	change(&wanted)
+	if wanted != *current {
 		_ = unix.IoctlSetTermios(s.outer, setModes, &wanted)
 	}
 }

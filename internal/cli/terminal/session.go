@@ -104,15 +104,18 @@ func Attach(cmd *confine.Command, signals chan<- os.Signal) (*Session, error) {
 }
 
 func (s *Session) open() (err error) {
-	if s.master, s.slave, err = pty.Open(); err != nil {
+	s.master, s.slave, err = pty.Open()
+	if err != nil {
 		return err
 	}
 	s.inner = int(s.master.Fd())
 	s.doneFile, s.doneEnd, err = os.Pipe()
-	if s.doneFD = int(s.doneFile.Fd()); max(s.inner, s.doneFD) >= unix.FD_SETSIZE {
+	s.doneFD = int(s.doneFile.Fd())
+	if max(s.inner, s.doneFD) >= unix.FD_SETSIZE {
 		err = unix.EMFILE
 	}
-	if err = errors.Join(err, unix.SetNonblock(s.inner, true), s.setInnerModes()); err != nil {
+	err = errors.Join(err, unix.SetNonblock(s.inner, true), s.setInnerModes())
+	if err != nil {
 		s.closeFiles()
 	}
 	return err

@@ -18,7 +18,8 @@ func TestEmbeddedServerSyncsAndWantsItsToken(t *testing.T) {
 	}
 	for _, token := range []string{"right", "wrong", ""} {
 		conn, err := Dial(Remote{URL: server.URL(), Token: token}, log)
-		if conn.Close(); (err == nil) != (token == "right") {
+		conn.Close()
+		if (err == nil) != (token == "right") {
 			t.Errorf("token %q: %v", token, err)
 		}
 	}
@@ -27,7 +28,8 @@ func TestEmbeddedServerSyncsAndWantsItsToken(t *testing.T) {
 	elsewhere := strings.Replace(server.URL(), "127.0.0.1", "LOCALHOST", 1)
 	for _, allowed := range []bool{false, true} {
 		conn, err := Dial(Remote{URL: elsewhere, Token: "right", AllowPlaintext: allowed}, log)
-		if conn.Close(); (err == nil) != allowed || err != nil && !strings.Contains(err.Error(), "no TLS") {
+		conn.Close()
+		if (err == nil) != allowed || err != nil && !strings.Contains(err.Error(), "no TLS") {
 			t.Errorf("plaintext allowed %v: %v", allowed, err)
 		}
 	}

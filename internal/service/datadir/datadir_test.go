@@ -18,7 +18,8 @@ func TestOneServerAtATime(t *testing.T) {
 		t.Errorf("second claim: %v", err)
 	}
 	release()
-	if release, err = dir.Claim(); err != nil {
+	release, err = dir.Claim()
+	if err != nil {
 		t.Fatalf("claim after release: %v", err)
 	}
 	release()

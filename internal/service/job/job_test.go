@@ -71,7 +71,8 @@ func TestDescriptionHasEveryKey(t *testing.T) {
 			keys = append(keys, key)
 		}
 	}
-	if slices.Sort(keys); !slices.Equal(keys, allKeys) {
+	slices.Sort(keys)
+	if !slices.Equal(keys, allKeys) {
 		t.Errorf("a request has %v, and the description %v", keys, allKeys)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/units"
+	"github.com/confine/confine/internal/config/units"
 )
 
 // Limits are the limits that a request may lower.

@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/service/workdir"
-	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -88,7 +88,8 @@ func (r *Runner) within(ctx context.Context, files map[string]string, use func(c
 	ceiling := r.ceiling
 	ceiling.Policy.Hide = slices.Concat(ceiling.Policy.Hide, place.Hide)
 	// Places are used again. On macOS a process can outlive its job, and keeps its rights to the name.
-	if ceiling.Root, err = os.MkdirTemp(place.Path, "root-"); err != nil {
+	ceiling.Root, err = os.MkdirTemp(place.Path, "root-")
+	if err != nil {
 		return err
 	}
 	if err := tree.WriteFiles(ceiling.Root, files); err != nil {
@@ -122,7 +123,8 @@ func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
 	var invalid error
 	err := r.within(ctx, j.Request.Files, func(ctx context.Context, ceiling confine.Command) {
 		var opts proof.Options
-		if opts, invalid = j.Request.Options(ceiling); invalid != nil {
+		opts, invalid = j.Request.Options(ceiling)
+		if invalid != nil {
 			return
 		}
 		opts.Target, opts.TempDir = target, filepath.Dir(ceiling.Root)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/confine/confine/internal/plan"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 // excerpt keeps the start and the end of a stream, size bytes in all. The end

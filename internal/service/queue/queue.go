@@ -158,25 +158,32 @@ func Open(ctx context.Context, conn *nats.Conn) (*Queue, error) {
 }
 
 func (q *Queue) open(ctx context.Context) (err error) {
-	if q.js, err = jetstream.New(q.conn); err != nil {
+	q.js, err = jetstream.New(q.conn)
+	if err != nil {
 		return err
 	}
-	if q.jobs, err = q.js.Stream(ctx, jobStream); err != nil {
+	q.jobs, err = q.js.Stream(ctx, jobStream)
+	if err != nil {
 		return err
 	}
-	if err = checkVersion(q.jobs.CachedInfo().Config.Metadata); err != nil {
+	err = checkVersion(q.jobs.CachedInfo().Config.Metadata)
+	if err != nil {
 		return err
 	}
-	if q.results, err = q.js.Stream(ctx, resultStream); err != nil {
+	q.results, err = q.js.Stream(ctx, resultStream)
+	if err != nil {
 		return err
 	}
-	if q.inputs, err = q.js.ObjectStore(ctx, inputBucket); err != nil {
+	q.inputs, err = q.js.ObjectStore(ctx, inputBucket)
+	if err != nil {
 		return err
 	}
-	if q.outputs, err = q.js.ObjectStore(ctx, outputBucket); err != nil {
+	q.outputs, err = q.js.ObjectStore(ctx, outputBucket)
+	if err != nil {
 		return err
 	}
-	if q.workers, err = q.js.Consumer(ctx, jobStream, workerGroup); err != nil {
+	q.workers, err = q.js.Consumer(ctx, jobStream, workerGroup)
+	if err != nil {
 		return err
 	}
 	q.lease = q.workers.CachedInfo().Config.AckWait

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confine/confine/internal/tree"
+	"github.com/confine/confine/internal/core/tree"
 )
 
 // The limits of one target.
@@ -80,7 +80,8 @@ func (p *packer) entry(name string) error {
 		header.Typeflag = tar.TypeDir
 	case fs.ModeSymlink:
 		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = p.root.Readlink(name); err != nil {
+		header.Linkname, err = p.root.Readlink(name)
+		if err != nil {
 			return err
 		}
 	default:

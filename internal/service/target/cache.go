@@ -86,7 +86,8 @@ func (c *Cache) hold(id queue.ID) *entry {
 func (c *Cache) letGo(id queue.ID, e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if e.users--; e.users == 0 {
+	e.users--
+	if e.users == 0 {
 		e.idle = time.AfterFunc(linger, func() { c.evict(id) })
 	}
 }

@@ -1,0 +1,96 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strings"
+
+	"github.com/confine/confine/internal/config/toolchain"
+)
+
+const projectOrigin = "project mode"
+
+// enterProject makes dir, or the working folder, the root, with the caller's
+// PATH, terminal and locale, and every toolchain without a cache.
+func (r *Resolved) enterProject(dir string, site *toolchain.Site) error {
+	root, err := filepath.Abs(dir)
+	if err != nil {
+		return fmt.Errorf("project mode: find the current folder: %w", err)
+	}
+	site.Root = RealPath(root)
+	if HoldsHome(site.Root) {
+		return fmt.Errorf("project mode: %q is the home folder or above it: run from a project's folder, or name one with --root", root)
+	}
+	list := []Setting{
+		{Root, root, projectOrigin},
+		{Scratch, "true", projectOrigin},
+		{Timeout, "none", projectOrigin},
+		{MaxFileSize, "none", projectOrigin},
+	}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		if value != "" && (name == "PATH" || name == "TERM" || isLocale(name)) {
+			list = append(list, Setting{Env, pair, projectOrigin})
+		}
+	}
+	if err := r.apply(list); err != nil {
+		return err
+	}
+	for _, name := range Choices(Preset) {
+		kit := toolchain.Find(toolchain.Name(name), *site)
+		if err := r.addKit(name, kit, *site, projectOrigin+" ("+name+")"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isLocale names the categories one by one, because ssh forwards every LC_*
+// variable and people carry other things in them.
+func isLocale(name string) bool {
+	switch name {
+	case "LANG", "LANGUAGE", "LC_ALL", "LC_ADDRESS", "LC_COLLATE", "LC_CTYPE", "LC_IDENTIFICATION", "LC_MEASUREMENT",
+		"LC_MESSAGES", "LC_MONETARY", "LC_NAME", "LC_NUMERIC", "LC_PAPER", "LC_TELEPHONE", "LC_TIME":
+		return true
+	}
+	return false
+}
+
+// HoldsHome reports whether the absolute path is the top folder, or is or
+// holds $HOME or the account's home.
+func HoldsHome(path string) bool {
+	path = RealPath(path)
+	for _, home := range []string{callerHome(), accountHome()} {
+		if home != "" && toolchain.Within(RealPath(home), path) {
+			return true
+		}
+	}
+	return path == filepath.Dir(path)
+}
+
+func callerHome() string {
+	if home, err := os.UserHomeDir(); err == nil && filepath.IsAbs(home) {
+		return filepath.Clean(home)
+	}
+	return accountHome()
+}
+
+func accountHome() string {
+	if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) {
+		return account.HomeDir
+	}
+	return ""
+}
+
+// RealPath resolves the links in as much of an absolute path as exists.
+func RealPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(RealPath(parent), filepath.Base(path))
+	}
+	return path
+}

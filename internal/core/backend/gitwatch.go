@@ -1,0 +1,115 @@
+package backend
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// GitWatch notices changes to the files through which git can be made to run a
+// program. It looks at names and times only, and at a bounded number of them.
+type GitWatch struct {
+	folders pathSet
+	before  survey
+}
+
+type stamp struct {
+	inode         uint64
+	size, changed int64
+}
+
+type survey struct {
+	stamps map[string]stamp
+	// budget is how many more entries may be listed. Below zero, some were missed.
+	budget int
+}
+
+func (w *GitWatch) watch(folder string) {
+	if w.folders == nil {
+		w.folders = pathSet{}
+	}
+	w.folders[folder] = true
+}
+
+// Start takes the first look.
+func (w *GitWatch) Start() { w.before = w.look() }
+
+// Changes returns a warning for each file that is new or different since Start.
+func (w *GitWatch) Changes() (warnings []string) {
+	const maxWarnings = 20
+	after := w.look()
+	for _, name := range slices.Sorted(maps.Keys(after.stamps)) {
+		if after.stamps[name] == w.before.stamps[name] {
+			continue
+		}
+		if len(warnings) == maxWarnings {
+			return append(warnings, "the run added or changed more files of git's than are listed")
+		}
+		warnings = append(warnings, fmt.Sprintf("the run added or changed %q, through which git can run a program: review it before you use git there", name))
+	}
+	if after.budget < 0 {
+		warnings = append(warnings, "git's folder could not be checked in full for new hooks and settings")
+	}
+	return warnings
+}
+
+func (w *GitWatch) look() survey {
+	s := survey{budget: 8192}
+	for _, folder := range slices.Sorted(maps.Keys(w.folders)) {
+		s.repository(folder)
+	}
+	return s
+}
+
+func (s *survey) mark(name string) {
+	if now, exists := stampOf(name); exists {
+		if s.stamps == nil {
+			s.stamps = map[string]stamp{}
+		}
+		s.stamps[name] = now
+	}
+}
+
+// list returns the entries of a folder. Anything else under its name is marked.
+func (s *survey) list(folder string) []plan.Entry {
+	entries, whole := List(folder, max(s.budget, 0))
+	s.budget -= len(entries)
+	if !whole && s.budget <= 0 {
+		s.budget = -1
+	} else if !whole {
+		s.mark(folder)
+	}
+	return entries
+}
+
+func (s *survey) repository(folder string) {
+	for _, name := range []string{"commondir", "config", "config.worktree"} {
+		s.mark(folder + "/" + name)
+	}
+	for _, hook := range s.list(folder + "/hooks") {
+		s.mark(folder + "/hooks/" + hook.Name)
+	}
+	for _, worktree := range s.list(folder + "/worktrees") {
+		s.repository(folder + "/worktrees/" + worktree.Name)
+	}
+	s.modules(folder + "/modules")
+}
+
+// modules finds submodules, whose names may have slashes in them.
+func (s *survey) modules(folder string) {
+	for _, entry := range s.list(folder) {
+		name := folder + "/" + entry.Name
+		if entry.Type == plan.Link {
+			s.mark(name)
+		}
+		if entry.Type != plan.Folder {
+			continue
+		}
+		s.repository(name)
+		if _, isRepository := stampOf(name + "/HEAD"); !isRepository {
+			s.modules(name)
+		}
+	}
+}

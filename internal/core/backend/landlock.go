@@ -1,0 +1,120 @@
+package backend
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// Landlock plans a run that shares the host's namespaces. Landlock confines its
+// paths, and the filter and the tracer cover what Landlock does not.
+func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
+	switch {
+	case host.LandlockABI == 0:
+		return nil, plan.Fail(plan.Unavailable, "confine paths: %s", host.NoLandlock)
+	case host.NoTracing:
+		return nil, plan.Fail(plan.Unavailable, "trace the command, which the landlock backend needs to guard metadata and to end the run: the host refuses ptrace").
+			Lacking(plan.Tracing)
+	}
+	if failure := needsNamespaces(req); failure != nil {
+		return nil, failure.WithHint(`the namespace backend can; "confine doctor" says what it needs here`)
+	}
+	p, failure := linuxPlan(req, host)
+	if failure != nil {
+		return nil, failure
+	}
+	p.Guards.SharedHost, p.Guards.Offline, p.Guards.BrokerTruncate = true, !req.AllowNetwork, host.LandlockABI < plan.ABITruncate
+	p.View.SharedMemory, p.View.Protected = req.SharedMemory, nil
+	for _, r := range req.Protected {
+		declare(p, r.Otherwise)
+	}
+
+	// Reads are limited under every scope, to keep the host's devices closed.
+	p.Landlock.LimitReads = true
+	for _, device := range standardDevices {
+		if !restricted(device, req.Hidden) {
+			grantIfThere(p, Path{device, plan.Device}, plan.Read|plan.Use)
+		}
+	}
+	if req.Terminal != "" {
+		grant(p, Path{req.Terminal, plan.Device}, plan.Read|plan.Use)
+	}
+	readable := slices.Clone(req.Readable)
+	if !req.SystemReads {
+		readable = []Path{{"/", plan.Folder}}
+		readable = append(readable, slices.DeleteFunc(slices.Clone(req.Readable), func(r Path) bool { return !plan.Within(r.Name, "/dev/shm") })...)
+	}
+	carver := newCarver(p, req, host)
+	for _, r := range readable {
+		if failure := carver.carve(r); failure != nil {
+			return nil, failure
+		}
+	}
+	writable := req.table.setOf(req.Writable...)
+	at := slices.IndexFunc(req.Outside, func(folder string) bool { return !writable.covers(folder) })
+	if at < 0 {
+		return nil, noCanary()
+	}
+	p.Canary = canaryIn(req.Outside[at], host)
+	return p, nil
+}
+
+// needsNamespaces names the first part of req that Landlock cannot enforce.
+func needsNamespaces(req *Request) *plan.Failure {
+	const mounts, network = "the run has no mounts of its own", "the run has no network of its own"
+	refuse := func(flag, why string) *plan.Failure {
+		return plan.Fail(plan.Unavailable, "enforce %s on the landlock backend: %s", flag, why)
+	}
+	switch {
+	case !req.Observe:
+		return refuse("--observe off", "its tracer is part of the confinement")
+	case len(req.Network.Hosts) > 0:
+		return refuse("--allow-host", network)
+	case len(req.Network.Ports) > 0:
+		return refuse("--allow-port", network)
+	case len(req.Network.Publish) > 0:
+		return refuse("--publish", network)
+	case req.PrivateTmp:
+		return refuse("--private-tmp", mounts)
+	case req.Layer != plan.Layer{}:
+		return refuse("--overlay", mounts)
+	case len(req.GrantedDevices) > 0:
+		return refuse("--allow-device", "it cannot tell a device's requests from those that change a file")
+	}
+	const onlyGrants = "its rules only grant, so nothing inside a writable path can be closed"
+	writable := setOf(req.Writable)
+	for _, r := range req.Hidden {
+		switch {
+		case !writable.holds(r.Name):
+		case r.Builtin:
+			return plan.Fail(plan.Unavailable, "hide the credential store %q on the landlock backend: %s; move it, or name it with --read if the command may read and change it",
+				r.Name, onlyGrants)
+		default:
+			return refuse(plan.Flag("--hide", r.Name), onlyGrants)
+		}
+	}
+	for _, r := range req.Protected {
+		if r.Otherwise == "" {
+			return refuse(plan.Flag("--protect", cmp.Or(r.asked, r.Name)), onlyGrants)
+		}
+	}
+	return needsMounts(req)
+}
+
+// needsMounts names the first mount of the host's that a rule for a writable
+// path would open, although it is no part of that path's files.
+func needsMounts(req *Request) *plan.Failure {
+	refuse := func(format string, args ...any) *plan.Failure {
+		return plan.Fail(plan.Unavailable, "confine writes on the landlock backend: "+format, args...)
+	}
+	for _, s := range req.strays {
+		if within(s.Name, req.Writable) {
+			return refuse("the kernel's %s is mounted at %q, in a writable path", s.fileSystem, s.Name)
+		}
+	}
+	for m, w := range req.table.annexed(req.Writable) {
+		return refuse("the mount at %q would be writable too, as it lies in another mount of %q", m.point, w.Name)
+	}
+	return nil
+}

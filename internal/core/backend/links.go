@@ -1,0 +1,114 @@
+package backend
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/hint"
+)
+
+// reach is where an earlier run with the same policy could write, and so which
+// links it could have made.
+type reach struct {
+	// writable holds each grant as it resolves now, nested ones too. Folding them
+	// would let a link to a folder above vouch for itself.
+	writable pathSet
+	// fixed holds those whose own names pass through no link in a writable path.
+	fixed pathSet
+}
+
+// reachOf takes the root and the write grants as given, and paths that are already resolved.
+func (f *finder) reachOf(given []string, resolved []Path) reach {
+	r := reach{writable: setOf(resolved), fixed: setOf(resolved)}
+	var grants []found
+	for _, name := range given {
+		at := f.find(name)
+		if len(at.links) > 0 && strings.Contains(name, "..") {
+			// "a/.." makes a itself writable, so a may have been a folder in the last run.
+			r.writable[f.find(path.Clean(f.absolute(name))).Name] = true
+		}
+		if at.Type != plan.Missing {
+			r.writable[at.Name], grants = true, append(grants, at)
+		}
+	}
+	for _, at := range grants {
+		if !r.steers(at) {
+			r.fixed[at.Name] = true
+		}
+	}
+	return r
+}
+
+// steers reports whether a run could have chosen where at leads.
+func (r reach) steers(at found) bool { return slices.ContainsFunc(at.links, r.writable.holds) }
+
+// escape returns a link through which a run could have led at out of a writable
+// path, or nothing. A link that stays inside is safe only while that path stays
+// what it is, so a path that is named through a link of its own does not count.
+func (r reach) escape(at found) string {
+	for _, link := range at.links {
+		folder := r.writable.innermost(link)
+		if folder != "" && (!plan.Within(at.Name, folder) || !r.fixed.holds(link)) {
+			return link
+		}
+	}
+	return ""
+}
+
+// checkLinks refuses a root or a grant that an earlier run could have redirected.
+func (r *resolver) checkLinks() *plan.Failure {
+	r.reach = r.reachOf(append([]string{r.givenRoot}, r.Write...), r.Writable)
+	for _, group := range []struct {
+		kind  Kind
+		given []string
+	}{{Root, []string{r.givenRoot}}, {Write, r.Write}, {Read, r.Read}, {Socket, r.Sockets}, {Device, r.Devices}} {
+		for _, given := range group.given {
+			at := r.find(given)
+			link := r.reach.escape(at)
+			if link == "" || at.Type == plan.Missing {
+				continue
+			}
+			return r.refuseLink(group.kind, given, at.Name, link)
+		}
+	}
+	return nil
+}
+
+// CheckLinks refuses a path that confine uses on behalf of runs, such as the
+// report's folder, if one that can write the given paths could have redirected
+// it. The path need not exist yet.
+func CheckLinks(flag Kind, given string, writable []string) *plan.Failure {
+	r := &resolver{Request: &Request{Spec: Spec{Homes: Homes()}}, finder: newFinder()}
+	at := r.find(given)
+	if len(at.links) == 0 {
+		return nil
+	}
+	link := r.reachOf(writable, nil).escape(at)
+	if link == "" {
+		return nil
+	}
+	return r.refuseLink(flag, given, at.Name, link)
+}
+
+func (r *resolver) refuseLink(flag Kind, given, target, link string) *plan.Failure {
+	return plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through the link %q, which a run could have made", flag, given, target, link).
+		WithHint(r.linkHint(flag, target))
+}
+
+// linkHint has no flag to paste, as the target may be a run's choice. It advises
+// no grant that a denial's hint would withhold.
+func (r *resolver) linkHint(flag Kind, target string) string {
+	if flag != Read && flag != Socket && flag != Device {
+		flag = Write // The root, and the folders that confine itself uses.
+	}
+	never := hint.List{Account: plan.Account{UID: r.uid, Homes: r.Homes, Getenv: os.Getenv}}
+	why := never.Objection(target, plan.Flag("--"+string(flag), target))
+	if why != "" {
+		return fmt.Sprintf("remove the link: its target %q is not safe to grant, as %s", target, why)
+	}
+	return fmt.Sprintf("if the link is yours, give its target %q in its place; if not, remove the link", target)
+}

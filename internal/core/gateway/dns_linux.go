@@ -1,0 +1,172 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxLookups bounds the queries that wait for the host's resolver at once.
+	maxLookups = 64
+	// maxQuery holds any header and question. What follows them is not read.
+	maxQuery = 512
+)
+
+// query is what the gateway reads of a DNS message. No part of one is ever
+// forwarded: an allowed name is looked up afresh by its parsed spelling.
+type query struct {
+	header   dnsmessage.Header
+	question dnsmessage.Question
+}
+
+func parseQuery(packet []byte) (q query, ok bool) {
+	var p dnsmessage.Parser
+	var err error
+	q.header, err = p.Start(packet)
+	if err != nil || q.header.Response {
+		return q, false
+	}
+	q.question, err = p.Question()
+	return q, err == nil
+}
+
+// reply returns the response that holds those of addrs that q asks for, or nil.
+func (q query) reply(code dnsmessage.RCode, addrs ...netip.Addr) []byte {
+	m := dnsmessage.Message{
+		Header: dnsmessage.Header{
+			ID: q.header.ID, Response: true, OpCode: q.header.OpCode, RCode: code,
+			Authoritative: true, RecursionDesired: q.header.RecursionDesired, RecursionAvailable: true,
+		},
+		Questions: []dnsmessage.Question{q.question},
+	}
+	header := dnsmessage.ResourceHeader{Name: q.question.Name, Class: dnsmessage.ClassINET, TTL: uint32(answerLife.Seconds())}
+	for _, addr := range addrs {
+		switch {
+		case q.question.Type == dnsmessage.TypeA && addr.Is4():
+			m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
+		case q.question.Type == dnsmessage.TypeAAAA && addr.Is6():
+			m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
+		}
+	}
+	packet, _ := m.Pack() // A question that cannot be repeated gets no reply.
+	return packet
+}
+
+func (g *Gateway) serveDNS() error {
+	socket, err := pollable(g.inside.DNS)
+	if err != nil {
+		return fmt.Errorf("serve the run's lookups: %w", err)
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		socket.Close()
+		return fmt.Errorf("serve the run's lookups: %w", err)
+	}
+	// A deadline fails only on a closed socket, where nothing waits.
+	context.AfterFunc(g.relay.ending, func() { _ = socket.SetReadDeadline(longAgo()) })
+	g.relay.tasks.Go(func() {
+		var waiting sync.WaitGroup
+		packet := make([]byte, maxQuery)
+		answerQueued := func(fd uintptr) {
+			for g.relay.ended.Err() == nil {
+				n, client, err := unix.Recvfrom(int(fd), packet, 0)
+				if err != nil {
+					return
+				}
+				g.answer(packet[:n], &waiting, func(reply []byte) {
+					_ = unix.Sendto(int(fd), reply, 0, client) // A client asks again if a reply is lost.
+				})
+			}
+		}
+		// Only the end of the run stops the first call. The second reports the
+		// queries of a command that did not wait for their answers.
+		_ = raw.Read(func(fd uintptr) bool { answerQueued(fd); return false })
+		_ = raw.Control(answerQueued)
+		waiting.Wait()
+		socket.Close()
+	})
+	return nil
+}
+
+// answer replies to one packet: at once, or else from a goroutine in waiting.
+func (g *Gateway) answer(packet []byte, waiting *sync.WaitGroup, send func([]byte)) {
+	q, ok := parseQuery(packet)
+	if !ok {
+		return
+	}
+	asked := strings.TrimSuffix(q.question.Name.String(), ".")
+	name, err := parseName(asked)
+	switch {
+	case q.header.OpCode != 0 || q.question.Class != dnsmessage.ClassINET:
+		send(q.reply(dnsmessage.RCodeNotImplemented))
+	case err != nil:
+		g.relay.report(refuse(strconv.QuoteToASCII(asked), ""))
+		send(q.reply(dnsmessage.RCodeNameError))
+	case within(name, "localhost"):
+		send(q.reply(dnsmessage.RCodeSuccess, localhostAddrs()...))
+	case len(g.grants.portsOf(name)) > 0:
+		select {
+		case g.lookups <- struct{}{}:
+		case <-g.relay.ending.Done():
+			return
+		}
+		waiting.Go(func() {
+			send(g.replyAllowed(q, name))
+			<-g.lookups
+		})
+	case isHostname(name):
+		send(q.reply(dnsmessage.RCodeSuccess, loopback4()))
+	case within(name, "in-addr.arpa") || within(name, "ip6.arpa"):
+		send(q.reply(dnsmessage.RCodeNameError))
+	default:
+		g.relay.report(refuse(name, Host{name: name}.hint()))
+		send(q.reply(dnsmessage.RCodeNameError))
+	}
+}
+
+// replyAllowed gives out a stand-in only for a name that leads somewhere, so
+// that a client sees a missing or refused name fail as a lookup.
+func (g *Gateway) replyAllowed(q query, name string) []byte {
+	var first error
+	for _, port := range g.grants.portsOf(name) {
+		_, err := g.router.route(g.relay.ending, Host{name: name, port: port})
+		if err == nil {
+			addr, err := g.standIn(name)
+			if err != nil {
+				g.relay.report(err)
+				return q.reply(dnsmessage.RCodeServerFailure)
+			}
+			return q.reply(dnsmessage.RCodeSuccess, addr)
+		}
+		if _, refused := errors.AsType[refusal](err); !refused {
+			if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
+				return q.reply(dnsmessage.RCodeNameError)
+			}
+			return q.reply(dnsmessage.RCodeServerFailure)
+		}
+		// Of the default ports, 443 is the one to name in a hint.
+		if first == nil || port == 443 {
+			first = err
+		}
+	}
+	g.relay.report(first)
+	return q.reply(dnsmessage.RCodeNameError)
+}
+
+// isHostname reports whether name is this host's, which many programs look up
+// as they start.
+func isHostname(name string) bool {
+	own, err := os.Hostname()
+	short, _, _ := strings.Cut(own, ".")
+	return err == nil && (strings.EqualFold(name, own) || strings.EqualFold(name, short))
+}

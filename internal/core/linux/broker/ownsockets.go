@@ -1,0 +1,144 @@
+//go:build linux && (amd64 || arm64)
+
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/sys"
+)
+
+// maxOwnSockets bounds the live sockets that a run can make the tracer remember.
+const maxOwnSockets = 4096
+
+// ownSockets are the unix sockets that the run has bound. Each is known by
+// asking the socket, since its name may lead elsewhere by the time it is read.
+type ownSockets struct {
+	// files are held open, so that no other file can take their inode numbers.
+	files map[fileID]*handle
+	// names are for the sockets whose files the tracer lacks the capability to open.
+	names map[sys.BoundFile]sys.SocketName
+	// sweepAt is the count at which closed sockets are next forgotten.
+	sweepAt int
+}
+
+type fileID struct {
+	major, minor uint32
+	inode        uint64
+}
+
+func (h *handle) id() fileID { return fileID{h.stat.Dev_major, h.stat.Dev_minor, h.stat.Ino} }
+
+// adoptSocket remembers the socket that a thread has just bound. One that cannot
+// be identified counts as the host's, and connections to it are refused.
+func (t *Tracer) adoptSocket(th *thread) {
+	socket, err := t.borrow(th, int(int32(th.call.Args[0])))
+	if err != nil {
+		return
+	}
+	defer unix.Close(socket)
+	own := &t.ownSockets
+	if own.count() >= own.sweepAt {
+		own.sweep()
+	}
+	if own.count() < maxOwnSockets && !own.addFile(socket) {
+		own.addName(socket)
+	}
+}
+
+func (o *ownSockets) count() int { return len(o.files) + len(o.names) }
+
+func (o *ownSockets) addFile(socket int) bool {
+	file, failed := &handle{}, make(chan error)
+	go func() { // Unlike the tracer's thread, any other has the helper's capabilities.
+		var err error
+		file.fd, err = sys.OpenBoundFile(socket)
+		failed <- err
+	}()
+	if <-failed != nil {
+		return false
+	}
+	if file.readStat() != nil || o.files[file.id()] != nil {
+		file.close()
+		return false
+	}
+	o.files[file.id()] = file
+	return true
+}
+
+func (o *ownSockets) addName(socket int) {
+	name, err := sys.NameSocket(socket)
+	if err != nil {
+		return
+	}
+	if file, err := name.BoundFile(); err == nil {
+		o.names[file] = name
+	}
+}
+
+// sweep forgets the sockets that have been closed.
+func (o *ownSockets) sweep() {
+	const least = 16
+	if o.files == nil {
+		o.files, o.names = map[fileID]*handle{}, map[sys.BoundFile]sys.SocketName{}
+	}
+	for id, file := range o.files {
+		if errors.Is(probeSocket(file.address()), unix.ECONNREFUSED) {
+			file.close()
+			delete(o.files, id)
+		}
+	}
+	maps.DeleteFunc(o.names, func(file sys.BoundFile, name sys.SocketName) bool { return !isBound(name, file) })
+	o.sweepAt = min(2*o.count()+least, maxOwnSockets)
+}
+
+func (o *ownSockets) release() {
+	for _, file := range o.files {
+		file.close()
+	}
+	*o = ownSockets{}
+}
+
+func isBound(name sys.SocketName, file sys.BoundFile) bool {
+	now, err := name.BoundFile()
+	return err == nil && now == file
+}
+
+// ownsSocket reports whether the socket behind file is one that the run has bound.
+func (t *Tracer) ownsSocket(th *thread, file *handle) bool {
+	if t.ownSockets.files[file.id()] != nil {
+		return true
+	}
+	if len(t.ownSockets.names) == 0 || !t.plan.View.CanWrite(file.path) {
+		return false
+	}
+	bound := sys.BoundFile{Inode: uint32(file.stat.Ino), Major: file.stat.Dev_major, Minor: file.stat.Dev_minor}
+	// On btrfs and overlayfs a file's device is not its superblock's. Inode numbers
+	// can repeat there, so the file must also be younger than the run.
+	born := time.Unix(file.stat.Btime.Sec, int64(file.stat.Btime.Nsec))
+	if _, known := t.ownSockets.names[bound]; !known && !born.Before(t.began) {
+		bound.Major, bound.Minor = superblockOf(th, file)
+	}
+	// A socket that is still bound keeps its inode number from being used again.
+	name, known := t.ownSockets.names[bound]
+	return known && isBound(name, bound)
+}
+
+// superblockOf returns the device of the mount that file is on, or zeros.
+func superblockOf(th *thread, file *handle) (major, minor uint32) {
+	mounts, _ := os.ReadFile(th.proc("/mountinfo")) // A thread that is gone has none.
+	for line := range strings.Lines(string(mounts)) {
+		var id, parent uint64
+		if _, err := fmt.Sscanf(line, "%d %d %d:%d", &id, &parent, &major, &minor); err == nil && id == file.stat.Mnt_id {
+			return major, minor
+		}
+	}
+	return 0, 0
+}

@@ -1,0 +1,2 @@
+// Package forkvm assembles the lists of system calls that a child performs.
+package forkvm

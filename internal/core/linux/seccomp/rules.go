@@ -1,0 +1,259 @@
+//go:build linux && (amd64 || arm64)
+
+package seccomp
+
+import (
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/sys"
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// Masks that x/sys does not name.
+const (
+	// SocketType is the part of a socket's type that is not flags.
+	SocketType = 0xf
+	// SetuidBits are the bits that would lend a file's owner to whoever runs it.
+	SetuidBits = unix.S_ISUID | unix.S_ISGID
+	// Creating are the flags with which open makes a file.
+	Creating = unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
+	// Writing are the flags with which open can change something.
+	Writing = unix.O_ACCMODE | unix.O_TRUNC | Creating
+
+	newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+)
+
+// tables holds the Table of each plan.Guards that has been asked for.
+var tables sync.Map
+
+// For returns the policy for a set of guards.
+func For(g plan.Guards) *Table {
+	if table, known := tables.Load(g); known {
+		return table.(*Table)
+	}
+	b := &builder{Guards: g, rules: make([]Rule, 0, 160)}
+	b.limits()
+	b.kernelSurface()
+	b.processes()
+	b.files()
+	b.requests()
+	b.sockets()
+	if g.SharedHost {
+		b.neighbours()
+	}
+	table := &Table{rules: b.sorted(), traced: g.Trace}
+	table.filter = table.compile()
+	tables.Store(g, table)
+	return table
+}
+
+type builder struct {
+	plan.Guards
+	rules []Rule
+}
+
+func (b *builder) add(r Rule, when ...Cond) {
+	r.When = when
+	if r.Nr >= 0 {
+		b.rules = append(b.rules, r)
+	}
+}
+
+func (b *builder) refuse(nr int64, name string, errno syscall.Errno, why string, when ...Cond) {
+	b.add(Rule{Nr: nr, Do: Refuse, Errno: errno, Name: name, Why: why}, when...)
+}
+
+// sorted is a counting sort, which keeps the order of one call's rules.
+func (b *builder) sorted() []*Rule {
+	var next [highestKnown + 2]int
+	for i := range b.rules {
+		next[b.rules[i].Nr+1]++
+	}
+	for nr := 1; nr < len(next); nr++ {
+		next[nr] += next[nr-1]
+	}
+	out := make([]*Rule, len(b.rules))
+	for i := range b.rules {
+		out[next[b.rules[i].Nr]] = &b.rules[i]
+		next[b.rules[i].Nr]++
+	}
+	return out
+}
+
+func (b *builder) kernelSurface() {
+	const keyrings, rings = "keyrings outlive the run and hold the caller's secrets", "ring operations bypass this filter"
+	b.refuse(unix.SYS_KEYCTL, "keyctl", unix.EPERM, keyrings)
+	b.refuse(unix.SYS_ADD_KEY, "add_key", unix.EPERM, keyrings)
+	b.refuse(unix.SYS_REQUEST_KEY, "request_key", unix.EPERM, keyrings)
+	b.refuse(unix.SYS_IO_URING_SETUP, "io_uring_setup", unix.ENOSYS, rings)
+	b.refuse(unix.SYS_BPF, "bpf", unix.EPERM, "it runs code in the kernel")
+	b.refuse(unix.SYS_USERFAULTFD, "userfaultfd", unix.EPERM, "it stalls the kernel at a chosen moment")
+	b.refuse(unix.SYS_PERF_EVENT_OPEN, "perf_event_open", unix.EPERM, "it observes the host")
+	b.refuse(unix.SYS_SYSLOG, "syslog", unix.EPERM, "the kernel's log describes the host")
+	b.refuse(unix.SYS_SECCOMP, "seccomp(listener)", unix.EPERM, "a listener outranks the tracer",
+		anyOf(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))
+	for _, nr := range []int64{unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER, unix.SYS_LISTNS, sys.Uselib} {
+		b.add(Rule{Nr: nr, Do: Fail, Errno: unix.ENOSYS})
+	}
+	// These need a capability, so they fail anyway. Their code stays out of reach.
+	for _, nr := range []int64{
+		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_MOUNT_SETATTR,
+		unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_MOVE_MOUNT, unix.SYS_FSOPEN, unix.SYS_FSCONFIG,
+		unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD,
+		unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD,
+		unix.SYS_KEXEC_FILE_LOAD, unix.SYS_REBOOT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, sys.Iopl, sys.Ioperm,
+	} {
+		b.add(Rule{Nr: nr, Do: Fail, Errno: unix.EPERM})
+	}
+	if b.WatchMappings {
+		b.add(Rule{Nr: unix.SYS_MMAP, Do: WatchMapping})
+		b.add(Rule{Nr: unix.SYS_MREMAP, Do: WatchMapping})
+	}
+}
+
+func (b *builder) processes() {
+	const capabilities = "a new namespace brings capabilities back"
+	b.refuse(unix.SYS_CLONE, "clone(namespace)", unix.EPERM, capabilities, anyOf(0, newNamespaces))
+	b.refuse(unix.SYS_UNSHARE, "unshare", unix.EPERM, capabilities, anyOf(0, newNamespaces|unix.CLONE_NEWTIME))
+	b.refuse(unix.SYS_SETNS, "setns", unix.EPERM, "it enters another namespace")
+	b.refuse(unix.SYS_CLONE3, "clone3", unix.ENOSYS, "its flags are in memory, which a filter cannot read")
+	// Any other limit on core files would have the host run its dump program.
+	b.add(Rule{Nr: unix.SYS_SETRLIMIT, Do: Ignore}, is(0, unix.RLIMIT_CORE))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore}, is(1, unix.RLIMIT_CORE), isNot(2, 0))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore}, is(1, unix.RLIMIT_CORE), high(isNot(2, 0)))
+	b.refuse(unix.SYS_PRLIMIT64, "prlimit", unix.EPERM, "a limit could kill the reaper", is(0, 1))
+	if !b.Trace {
+		return
+	}
+	debugger := Rule{Nr: unix.SYS_PTRACE, Do: Refuse, Errno: unix.EPERM, Name: "ptrace", Why: "a process has only one tracer"}
+	if !b.SharedHost {
+		debugger.Hint = "--observe off"
+	}
+	b.add(debugger)
+	debugger.Nr, debugger.Name, debugger.Why = unix.SYS_CLONE, "clone(CLONE_UNTRACED)", "the child would escape the tracer"
+	b.add(debugger, anyOf(0, unix.CLONE_UNTRACED))
+	for _, nr := range []int64{unix.SYS_CLONE, sys.Fork, sys.Vfork} {
+		b.add(Rule{Nr: nr, Do: Spawn})
+	}
+	if !b.SharedHost {
+		b.add(Rule{Nr: unix.SYS_KILL, Do: WatchSignal}, isNot(1, 0))
+	}
+}
+
+func (b *builder) files() {
+	for i := range PathCalls {
+		call := &PathCalls[i]
+		rule := func(do Action, errno syscall.Errno, when ...Cond) {
+			b.add(Rule{Nr: call.Nr, Do: do, Errno: errno, Path: call}, when...)
+		}
+		openFlags := call.Effect == Opens && call.Flags != None
+		if b.NoSetuid && call.Value != None {
+			switch setuid := anyOf(call.Value, SetuidBits); {
+			case call.Effect == SetMode:
+				rule(BrokerPath, unix.EPERM, setuid) // Folders may have the bits.
+			case openFlags:
+				rule(RefuseSetuid, unix.EPERM, setuid, anyOf(call.Flags, Creating))
+			case call.Effect == Opens || call.Effect == Creates:
+				rule(RefuseSetuid, unix.EPERM, setuid)
+			}
+		}
+		if (b.SharedHost || b.BrokerTruncate) && openFlags {
+			// An open that asks for no access gets any device past Landlock, for its requests.
+			rule(AskForAccess, unix.EACCES, masked(call.Flags, unix.O_PATH|unix.O_ACCMODE, unix.O_ACCMODE))
+		}
+		if b.BrokerTruncate && openFlags {
+			// This truncates without asking for the right to write.
+			rule(BrokerPath, unix.EACCES, masked(call.Flags, unix.O_PATH|unix.O_TRUNC|unix.O_ACCMODE, unix.O_TRUNC))
+		}
+		switch {
+		case call.Nr == unix.SYS_OPENAT2 && (b.NoSetuid || b.SharedHost || b.BrokerTruncate):
+			b.add(Rule{Nr: call.Nr, Do: Unpack, Errno: unix.ENOSYS, Name: "openat2", Path: call})
+		case b.SharedHost && call.Effect.Metadata(), b.BrokerTruncate && call.Effect == Truncates:
+			rule(BrokerPath, unix.EPERM)
+		case openFlags && b.WatchReads:
+			rule(WatchPath, 0, masked(call.Flags, unix.O_PATH, 0))
+		case openFlags:
+			rule(WatchPath, 0, anyOf(call.Flags, Writing))
+		case call.Effect != Runs || b.WatchReads:
+			rule(WatchPath, 0)
+		}
+	}
+}
+
+func (b *builder) sockets() {
+	socket := func(do Action, errno syscall.Errno, when ...Cond) {
+		b.add(Rule{Nr: unix.SYS_SOCKET, Do: do, Errno: errno}, when...)
+	}
+	local := is(0, unix.AF_UNIX)
+	if b.Sockets != plan.SocketsLandlock {
+		// A datagram names its own destination, where no connect can be vetted.
+		datagram := []Cond{local, not(masked(1, SocketType, unix.SOCK_STREAM)), not(masked(1, SocketType, unix.SOCK_SEQPACKET))}
+		socket(Substitute, unix.EACCES, datagram...)
+		b.add(Rule{Nr: unix.SYS_SOCKETPAIR, Do: Substitute, Errno: unix.EACCES}, datagram...)
+	}
+	if b.Sockets == plan.SocketsClosed && !b.Offline {
+		socket(Substitute, unix.EACCES, local)
+	}
+	socket(Allow, 0, local)
+	for _, domain := range []uint32{unix.AF_INET, unix.AF_INET6} {
+		if b.Offline {
+			socket(Substitute, unix.EACCES, is(0, domain))
+		} else {
+			socket(Allow, 0, is(0, domain))
+		}
+	}
+	socket(Allow, 0, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE))
+	b.refuse(unix.SYS_SOCKET, "socket(AF_NETLINK)", unix.EPROTONOSUPPORT, "only routing queries are needed", is(0, unix.AF_NETLINK))
+	b.refuse(unix.SYS_SOCKET, "socket(AF_VSOCK)", unix.EAFNOSUPPORT, "it reaches the hypervisor from any namespace", is(0, unix.AF_VSOCK))
+	b.refuse(unix.SYS_SOCKET, "socket", unix.EAFNOSUPPORT, "socket families are allowed by list")
+	b.refuse(unix.SYS_SOCKETPAIR, "socketpair", unix.EAFNOSUPPORT, "socket families are allowed by list", not(local))
+
+	if b.Sockets == plan.SocketsBrokered || b.Sockets == plan.SocketsClosed && b.Offline {
+		b.add(Rule{Nr: unix.SYS_CONNECT, Do: BrokerConnect, Errno: unix.EACCES})
+	}
+	for _, nr := range []int64{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_SENDMSG, unix.SYS_SENDMMSG} {
+		b.add(Rule{Nr: nr, Do: WatchAddress})
+	}
+	b.add(Rule{Nr: unix.SYS_SENDTO, Do: WatchAddress}, isNot(5, 0))
+	if b.Offline {
+		// A substitute socket must get as far as naming its destination, to be reported.
+		b.add(Rule{Nr: unix.SYS_SETSOCKOPT, Do: Pretend}, isNot(1, unix.SOL_SOCKET), isNot(1, unix.SOL_NETLINK))
+	}
+}
+
+// neighbours covers the processes and IPC objects that a run without namespaces can name.
+func (b *builder) neighbours() {
+	vet := func(nr int64, name string, target int, when ...Cond) {
+		b.add(Rule{Nr: nr, Do: VetTarget, Errno: unix.EPERM, Name: name, Target: target}, when...)
+	}
+	for _, nr := range []int64{unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGQUEUEINFO, unix.SYS_RT_TGSIGQUEUEINFO} {
+		vet(nr, "", 0)
+	}
+	other := isNot(0, 0)
+	vet(unix.SYS_PRLIMIT64, "prlimit", 0, other)
+	vet(unix.SYS_SCHED_SETAFFINITY, "sched_setaffinity", 0, other)
+	vet(unix.SYS_SCHED_SETSCHEDULER, "sched_setscheduler", 0, other)
+	vet(unix.SYS_SCHED_SETPARAM, "sched_setparam", 0, other)
+	vet(unix.SYS_SCHED_SETATTR, "sched_setattr", 0, other)
+	vet(unix.SYS_SETPGID, "setpgid", 1, isNot(1, 0))
+	vet(unix.SYS_FCNTL, "fcntl(F_SETOWN)", 2, is(1, unix.F_SETOWN))
+	const oneProcess, many = 1, "it can name processes outside the run"
+	vet(unix.SYS_SETPRIORITY, "setpriority", 1, is(0, unix.PRIO_PROCESS))
+	vet(unix.SYS_IOPRIO_SET, "ioprio_set", 1, is(0, oneProcess))
+	b.refuse(unix.SYS_SETPRIORITY, "setpriority", unix.EPERM, many)
+	b.refuse(unix.SYS_IOPRIO_SET, "ioprio_set", unix.EPERM, many)
+	b.refuse(unix.SYS_FCNTL, "fcntl(F_SETOWN_EX)", unix.EPERM, many, is(1, unix.F_SETOWN_EX))
+	b.refuse(unix.SYS_PIDFD_SEND_SIGNAL, "pidfd_send_signal", unix.ENOSYS, "its target can change after it is vetted")
+	for _, nr := range []int64{
+		unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP,
+		unix.SYS_SEMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL,
+	} {
+		b.refuse(nr, "System V IPC", unix.EPERM, "its objects are the host's")
+	}
+	b.refuse(unix.SYS_MQ_OPEN, "mq_open", unix.EPERM, "message queues are the host's")
+	b.refuse(unix.SYS_MQ_UNLINK, "mq_unlink", unix.EPERM, "message queues are the host's")
+}

@@ -1,0 +1,35 @@
+//go:build unix
+
+package scratch
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// claim locks a folder of the caller's own.
+func claim(path string) (*os.File, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOENT) {
+		return nil, errTaken
+	} else if err != nil {
+		return nil, err
+	}
+	var held, named unix.Stat_t
+	err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB)
+	switch {
+	case errors.Is(err, unix.EWOULDBLOCK):
+		err = errTaken
+	case err != nil:
+	case unix.Fstat(fd, &held) != nil, unix.Lstat(path, &named) != nil, held.Ino != named.Ino:
+		err = errTaken
+	case int(held.Uid) != os.Geteuid():
+		err = os.ErrPermission
+	default:
+		return os.NewFile(uintptr(fd), path), nil
+	}
+	unix.Close(fd)
+	return nil, err
+}

@@ -1,0 +1,81 @@
+package supervise
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const bytesInPipe = unix.TIOCINQ
+
+func isPipe(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+}
+
+// widen readies a stream that has turned out to be busy.
+func (o *output) widen(fd int) {
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, largeBuffer) // A narrow pipe works too.
+	if file, _ := o.to.(*os.File); file != nil && o.tap == nil && isPipe(file) {
+		o.direct = file
+		withFD(file, func(to int) {
+			if size, _ := unix.FcntlInt(uintptr(to), unix.F_GETPIPE_SZ, 0); size < largeBuffer {
+				_, _ = unix.FcntlInt(uintptr(to), unix.F_SETPIPE_SZ, largeBuffer) // As above.
+			}
+		})
+	}
+}
+
+// splice moves pages from pipe to pipe.
+func (o *output) splice(fd int) (err error) {
+	const patienceMs = 100
+	err = os.ErrClosed
+	withFD(o.direct, func(to int) {
+		moved, failed := unix.Splice(fd, nil, to, nil, largeBuffer, unix.SPLICE_F_NONBLOCK)
+		err = failed
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			if waiting, _ := unix.IoctlGetInt(fd, bytesInPipe); waiting == 0 {
+				err = errEmpty
+			} else {
+				_, err = unix.Poll([]unix.PollFd{{Fd: int32(to), Events: unix.POLLOUT}}, patienceMs)
+			}
+		case err == nil && moved == 0:
+			err = errEnded
+		case err == nil:
+			o.moved += moved
+		}
+	})
+	return err
+}
+
+// lend shows the command the start of a pipe without taking it, and then takes
+// what the command read. It reports whether the run goes on.
+func (in *input) lend() (goesOn bool) {
+	if !isPipe(in.file) {
+		return true
+	}
+	if !in.await(in.file, unix.POLLIN) {
+		return false
+	}
+	resize := func(size int) {
+		withFD(in.ours, func(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size) }) // At worst more is taken.
+	}
+	resize(1) // With room for one page, the pipe is writable again only when it is empty.
+	defer resize(64 << 10)
+	var lent int64
+	withFD(in.file, func(from int) {
+		withFD(in.ours, func(to int) { lent, _ = unix.Tee(from, to, largeBuffer, unix.SPLICE_F_NONBLOCK) })
+	})
+	if lent <= 0 {
+		return true // The plain copy finds the end, or the error.
+	}
+	goesOn = in.await(in.ours, unix.POLLOUT)
+	if !goesOn {
+		lent -= int64(in.unread())
+	}
+	_, _ = io.CopyN(io.Discard, in.file, lent) // The bytes are known to be there.
+	return goesOn
+}

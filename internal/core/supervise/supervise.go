@@ -1,0 +1,38 @@
+// Package supervise is the caller's side of a run: it checks the sandbox from
+// outside, gives the word to start, carries the streams and keeps the deadline.
+package supervise
+
+import (
+	"io"
+	"os"
+	"time"
+
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// Job is a plan and its connections to the caller.
+type Job struct {
+	Plan           *plan.Plan
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// ErrorText, if not nil, also sees all that is written to Stderr.
+	ErrorText io.Writer
+	// Terminal, Stopped and Meanwhile are as in package runopt.
+	Terminal           *os.File
+	Stopped, Meanwhile func()
+	Signals            <-chan os.Signal
+	// SetupTime bounds everything before the command starts.
+	SetupTime time.Duration
+}
+
+// Report is what came of a Job.
+type Report struct {
+	plan.Outcome
+	TimedOut bool
+	// Stalled says that the failure is set-up outlasting SetupTime.
+	Stalled bool
+	Wall    time.Duration
+}
+
+// DefaultSetupTime is long enough for a host that is merely overloaded.
+const DefaultSetupTime = time.Minute

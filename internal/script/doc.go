@@ -1,2 +1,0 @@
-// Package script assembles the lists of system calls that a puppet performs.
-package script

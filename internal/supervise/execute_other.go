@@ -1,9 +1,0 @@
-//go:build unix && !darwin && !(linux && (amd64 || arm64))
-
-package supervise
-
-import "github.com/confine/confine/internal/plan"
-
-func execute(*control) plan.Outcome {
-	return plan.Outcome{Failure: plan.Fail(plan.Unavailable, "this system has no backend")}
-}
