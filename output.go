@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report"
 )
 
 // capture keeps the start of a stream.
@@ -49,7 +50,7 @@ var refusalTexts = []struct {
 
 // errorText guesses at refusals from the command's stderr, where the kernel cannot be observed.
 type errorText struct {
-	ledger plan.Ledger
+	ledger *report.Ledger
 	mu     sync.Mutex
 	// line is the end of the line so far.
 	line []byte
@@ -81,10 +82,9 @@ func (e *errorText) endLine() {
 	}
 }
 
-// denials is called once the stream has ended, or has been abandoned.
-func (e *errorText) denials() []plan.Denial {
+// flush is called once the stream has ended, or has been abandoned.
+func (e *errorText) flush() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.endLine()
-	return e.ledger.List()
 }

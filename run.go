@@ -185,11 +185,12 @@ func planFor(name Backend, req *backend.Request, host backend.Host, strict bool)
 
 func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime time.Duration) (Result, supervise.Report) {
 	p.FailStep = r.opts.Handicap.FailStep
+	ledger := newLedger(p)
 	job := &supervise.Job{
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
-		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime,
+		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime, Denied: ledger.Add,
 	}
-	stdout, stderr, guesses := &capture{limit: p.Output}, &capture{limit: p.Output}, &errorText{}
+	stdout, stderr, guesses := &capture{limit: p.Output}, &capture{limit: p.Output}, &errorText{ledger: ledger}
 	if job.Stdout == nil {
 		job.Stdout = stdout
 	}
@@ -197,14 +198,14 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 		job.Stderr = stderr
 	}
 	if !p.Guards.Trace {
-		job.ErrorText, guesses.ledger.Tolerate = guesses, p.Tolerate
+		job.ErrorText = guesses
 	}
 	r.supervising = true
 	report := supervise.Run(ctx, job)
 	r.supervising = report.Started
 
-	report.Denials = append(report.Denials, guesses.denials()...)
-	result := verdict(name, p, report)
+	guesses.flush()
+	result := verdict(name, p, report, ledger.List())
 	result.Warnings = r.req.Warnings
 	if report.Started {
 		var cut [2]bool

@@ -11,14 +11,14 @@ import (
 )
 
 // verdict turns what came of a plan into a Result, without the streams.
-func verdict(name Backend, p *plan.Plan, report supervise.Report) Result {
+func verdict(name Backend, p *plan.Plan, report supervise.Report, denials []plan.Denial) Result {
 	r := refusal(name, report.Failure)
 	r.Started, r.TimedOut, r.Unsupported = report.Started, report.TimedOut, features(p.Unsupported)
 	if p.Guards.Trace {
 		r.DenialSource = SourceKernel
 	}
 	never := neverOffered(p)
-	for _, d := range report.Denials {
+	for _, d := range denials {
 		flag, why := never.Review(d)
 		r.Denials = append(r.Denials, Denial{Op(d.Op), d.Target, d.Count, d.Tolerated, flag, string(why)})
 		r.Denied = r.Denied || !d.Tolerated

@@ -47,9 +47,9 @@ func (r rlimit) lower() error {
 func limitHit(l plan.Limits, signal syscall.Signal) (plan.Denial, bool) {
 	switch {
 	case signal == syscall.SIGXFSZ && l.FileSize != 0:
-		return l.LimitHit(plan.MaxFileSize), true
+		return plan.LimitHit(plan.MaxFileSize), true
 	case signal == syscall.SIGXCPU && l.CPU != 0:
-		return l.LimitHit(plan.MaxCPU), true
+		return plan.LimitHit(plan.MaxCPU), true
 	}
 	return plan.Denial{}, false
 }

@@ -22,11 +22,13 @@ import (
 
 	"github.com/confine/confine/internal/core/gateway"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report"
 	"github.com/confine/confine/internal/testenv"
 )
 
 // scene is a job that runs a script in a root, with its output in a file outside.
 type scene struct {
+	denied report.Ledger
 	*testing.T
 	Job
 	system
@@ -50,7 +52,7 @@ func newScene(t *testing.T, f flaw, script string, args ...string) *scene {
 	s.end, s.cancel = context.WithTimeout(t.Context(), time.Minute)
 	output := must(os.Create(s.outside + "/output"))
 	t.Cleanup(func() { s.cancel(); output.Close() })
-	s.Job = Job{Streams: [3]*os.File{nil, output, output}, Begin: func() {}, Plan: &plan.Plan{Command: plan.Command{
+	s.Job = Job{Streams: [3]*os.File{nil, output, output}, Begin: func() {}, Denied: s.denied.Add, Plan: &plan.Plan{Command: plan.Command{
 		Args: append([]string{"sh", "-c", script, "sh"}, args...), Programs: []string{"/missing/sh", "/bin/sh"},
 		Env: []string{"PATH=/usr/bin:/bin"}, Dir: s.root, Canary: s.outside + "/canary",
 	}, Sandbox: plan.Sandbox{View: plan.View{Writable: []string{s.root}}}}}
@@ -219,7 +221,7 @@ func TestLimits(t *testing.T) {
 	s := newScene(t, sound, `ulimit -Hn; ulimit -Ht; ulimit -Hc; exec head -c 9000 /dev/zero >big`)
 	s.Plan.Limits = plan.Limits{OpenFiles: 64, FileSize: 4096, CPU: 4500 * time.Millisecond}
 	outcome := s.run()
-	named := len(outcome.Denials) == 1 && outcome.Denials[0].Target == "maxFileSize"
+	named := len(s.denied.List()) == 1 && s.denied.List()[0].Target == "maxFileSize"
 	if !named || s.output() != "64\n5\n0\n" || must(os.Stat(s.root+"/big")).Size() != 4096 {
 		t.Errorf("got %+v, %q", outcome, s.output())
 	}
@@ -338,7 +340,7 @@ func TestOnlyGrantsAreReached(t *testing.T) {
 		s := newScene(t, sound, `set -f; exec curl -s $1 "$2"`, c.flags, server.URL)
 		c.grant(s)
 		before, outcome := requests.Load(), s.run()
-		if !outcome.Started || (requests.Load() > before) != c.reached || (s.output() == "hello") != c.reached || len(outcome.Denials) != c.denials {
+		if !outcome.Started || (requests.Load() > before) != c.reached || (s.output() == "hello") != c.reached || len(s.denied.List()) != c.denials {
 			t.Errorf("%s: got %+v, %+v, %q", c.name, outcome, outcome.Failure, s.output())
 		}
 	}

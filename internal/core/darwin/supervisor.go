@@ -29,6 +29,8 @@ type Job struct {
 	Signals  <-chan os.Signal
 	// Begin is called just before the command starts.
 	Begin func()
+	// Denied gets each denial as it happens.
+	Denied func(plan.Denial)
 }
 
 // supervisor is the caller's side of one run.
@@ -44,10 +46,10 @@ type supervisor struct {
 }
 
 func (s system) run(end context.Context, job *Job) plan.Outcome {
-	p, ledger := job.Plan, &plan.Ledger{Tolerate: job.Plan.Tolerate}
+	p := job.Plan
 	env, ports, closeProxy := p.Env, p.Network.Ports, func() {}
 	if len(job.Grants.Hosts) > 0 {
-		proxy, err := gateway.StartProxy(job.Grants, ledger.Add)
+		proxy, err := gateway.StartProxy(job.Grants, job.Denied)
 		if err != nil {
 			return plan.Outcome{Failure: plan.Fail(plan.Setup, "open the run's network: %v", err)}
 		}
@@ -56,9 +58,8 @@ func (s system) run(end context.Context, job *Job) plan.Outcome {
 	outcome := (&supervisor{system: s, Job: job, end: end}).supervise(env, ports)
 	closeProxy()
 	if denial, hit := limitHit(p.Limits, syscall.Signal(outcome.Signal)); hit {
-		ledger.Add(denial)
+		job.Denied(denial)
 	}
-	outcome.Denials = ledger.List()
 	return outcome
 }
 

@@ -17,7 +17,6 @@ type Outcome struct {
 	// if it is not zero, ended the command.
 	Exited       bool
 	Code, Signal int
-	Denials      []Denial
 	// Stragglers names the processes that outlived the command, and were killed.
 	Stragglers   []string
 	CPU          time.Duration

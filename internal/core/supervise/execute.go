@@ -23,7 +23,6 @@ type link struct {
 	conn *wire.Conn
 	// launcher is nil in a process that is its own helper.
 	launcher *launcher.Launcher
-	ledger   plan.Ledger
 	gateway  *gateway.Gateway
 	maker    launcher.SocketMaker
 	// over is closed when the tree is dead.
@@ -48,7 +47,7 @@ func execute(c *control) plan.Outcome {
 }
 
 func newLink(c *control) *link {
-	return &link{control: c, ledger: plan.Ledger{Tolerate: c.Plan.Tolerate}, over: make(chan struct{})}
+	return &link{control: c, over: make(chan struct{})}
 }
 
 func (l *link) execute() plan.Outcome {
@@ -70,16 +69,6 @@ func (l *link) execute() plan.Outcome {
 	if l.gateway != nil {
 		l.gateway.Close()
 	}
-	for _, d := range outcome.Denials {
-		refused := true
-		if l.gateway != nil {
-			d, refused = l.gateway.Judge(d)
-		}
-		if refused {
-			l.ledger.Add(d)
-		}
-	}
-	outcome.Denials = l.ledger.List()
 	return outcome
 }
 
@@ -107,9 +96,22 @@ func (l *link) converse() plan.Outcome {
 			}
 		case notice.Kind == launcher.Stopped && l.Stopped != nil:
 			l.Stopped()
+		case notice.Kind == launcher.Denied:
+			l.pass(notice.Denial)
 		case notice.Kind == launcher.Done:
 			return notice.Outcome
 		}
+	}
+}
+
+// pass hands on a denial of the helper's, unless it is an attempt that the gateway carried.
+func (l *link) pass(d plan.Denial) {
+	refused := true
+	if l.gateway != nil {
+		d, refused = l.gateway.Judge(d)
+	}
+	if refused {
+		l.Denied(d)
 	}
 }
 
@@ -148,7 +150,7 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 	if err != nil {
 		unix.Close(inside.DNS)
 	} else {
-		l.gateway, err = gateway.Start(grants, inside, l.ledger.Add)
+		l.gateway, err = gateway.Start(grants, inside, l.Denied)
 	}
 	if err != nil {
 		return plan.Fail(plan.Setup, "open the run's network: %v", err)

@@ -13,6 +13,6 @@ func execute(c *control) plan.Outcome {
 	}
 	return darwin.Run(c.end, &darwin.Job{
 		Plan: c.Plan, Grants: grants, Streams: c.files,
-		Terminal: c.Terminal, Stopped: c.Stopped, Signals: c.Signals, Begin: c.begin,
+		Terminal: c.Terminal, Stopped: c.Stopped, Signals: c.Signals, Begin: c.begin, Denied: c.Denied,
 	})
 }

@@ -21,6 +21,8 @@ type Job struct {
 	Terminal           *os.File
 	Stopped, Meanwhile func()
 	Signals            <-chan os.Signal
+	// Denied gets each denial as it happens, from any goroutine. It must not block.
+	Denied func(plan.Denial)
 	// SetupTime bounds everything before the command starts.
 	SetupTime time.Duration
 }

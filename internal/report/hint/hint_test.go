@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report"
 	"github.com/confine/confine/internal/testenv"
 )
 
@@ -50,7 +51,7 @@ func TestWhatIsOffered(t *testing.T) {
 			d := plan.Denial{Target: path.Join(dir, name), Hint: plan.Flag(flag, path.Join(dir, name))}
 			got, why := list.Review(d)
 			flag, glob, _ := Split(got)
-			if offered && (got != d.Hint || why != "") || !offered && (flag != "--tolerate" || !plan.Match(glob, d.Target) || why == "") {
+			if offered && (got != d.Hint || why != "") || !offered && (flag != "--tolerate" || !report.Match(glob, d.Target) || why == "") {
 				t.Errorf("%q: got %q (%s)", grant, got, why)
 			}
 		}

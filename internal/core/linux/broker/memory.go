@@ -3,70 +3,60 @@
 package broker
 
 import (
-	"bytes"
 	"os"
-	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/ptrace"
 )
 
-// read fills into from the thread's memory.
-func (th *thread) read(address uint64, into []byte) error {
-	n, err := th.id.Read(address, into)
-	if err == nil && n < len(into) {
-		return unix.EFAULT
-	}
-	return err
+// Meter hears of the memory that a sample could miss. The thread is stopped meanwhile.
+type Meter interface {
+	Releasing(thread int)
+	Forget(pid int)
+	MadeFile(thread, fd int)
+	Shared(size uint64, segment bool)
 }
 
-// readString reads a C string that is no longer than a path.
-func (th *thread) readString(address uint64) (string, error) {
-	const page, usual = 4096, 256
-	var text []byte
-	for size := uint64(usual); len(text) < unix.PathMax; size = page {
-		chunk := make([]byte, min(size, page-address%page))
-		if err := th.read(address, chunk); err != nil {
-			return "", err
+// measure tells the meter of a call that is about to run.
+func (b *Broker) measure(th *ptrace.Thread) {
+	if b.meter == nil {
+		return
+	}
+	args := &th.Call.Args
+	switch th.Call.Nr {
+	case unix.SYS_MUNMAP, unix.SYS_MADVISE, unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_MREMAP:
+		b.releasing(th)
+	case unix.SYS_SHMGET:
+		b.meter.Shared(args[1], true)
+	case unix.SYS_MMAP:
+		if args[3]&unix.MAP_FIXED != 0 { // It unmaps what was there.
+			b.releasing(th)
 		}
-		if end := bytes.IndexByte(chunk, 0); end >= 0 {
-			text = append(text, chunk[:end]...)
-			if len(text) < unix.PathMax {
-				return string(text), nil
-			}
-			break
+		if args[3]&unix.MAP_SHARED != 0 && (args[3]&unix.MAP_ANONYMOUS != 0 || mayBeZeroDevice(th, args[4])) {
+			b.meter.Shared(args[1], false)
 		}
-		text, address = append(text, chunk...), address+uint64(len(chunk))
 	}
-	return "", unix.ENAMETOOLONG
 }
 
-// proc returns the thread's entry of that name in the host's /proc.
-func (th *thread) proc(name string) string {
-	return "/proc/" + strconv.Itoa(int(th.id)) + name
-}
+// Exiting has the meter read the thread's memory before it goes.
+func (b *Broker) Exiting(th *ptrace.Thread) { b.releasing(th) }
 
-// statusOf returns the first word after a key of /proc/PID/status.
-func statusOf(pid int, key string) string {
-	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // A process that is gone has no keys.
-	_, rest, _ := strings.Cut(string(status), "\n"+key+":")
-	line, _, _ := strings.Cut(rest, "\n")
-	word, _, _ := strings.Cut(strings.TrimSpace(line), " ")
-	return word
-}
-
-// boundBy reports whether the run's limit is in force, and not a lower one of the program's own.
-func (th *thread) boundBy(resource int, limit int64) bool {
-	var own unix.Rlimit
-	return limit != 0 && (unix.Prlimit(int(th.id), resource, nil, &own) != nil || own.Cur >= uint64(limit)-1) // Go keeps one file in hand.
-}
-
-// overAddressSpace tells the limit from the other reasons for which a mapping fails.
-func (t *Tracer) overAddressSpace(th *thread) bool {
-	size := th.call.Args[1]
-	if th.call.Nr == unix.SYS_MREMAP {
-		size = th.call.Args[2] - min(size, th.call.Args[2])
+func (b *Broker) releasing(th *ptrace.Thread) {
+	if b.meter != nil && b.tracer.Ran() {
+		b.meter.Releasing(int(th.ID))
 	}
-	mapped, err := strconv.ParseUint(statusOf(int(th.id), "VmSize"), 10, 64)
-	return err != nil || size/1024+mapped >= uint64(t.plan.Limits.AddressSpace)/1024
+}
+
+// MemoryGone is for a process whose memory is gone.
+func (b *Broker) MemoryGone(th *ptrace.Thread) {
+	if b.meter != nil {
+		b.meter.Forget(int(th.ID))
+	}
+}
+
+// mayBeZeroDevice reports whether mapping a descriptor may make anonymous memory.
+func mayBeZeroDevice(th *ptrace.Thread, fd uint64) bool {
+	info, err := os.Stat(th.Descriptor(fd))
+	return err != nil || info.Mode()&os.ModeCharDevice != 0
 }

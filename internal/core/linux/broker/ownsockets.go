@@ -12,7 +12,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/sys"
+	"github.com/confine/confine/internal/core/plan"
 )
 
 // maxOwnSockets bounds the live sockets that a run can make the tracer remember.
@@ -22,29 +25,28 @@ const maxOwnSockets = 4096
 // asking the socket, since its name may lead elsewhere by the time it is read.
 type ownSockets struct {
 	// files are held open, so that no other file can take their inode numbers.
-	files map[fileID]*handle
+	files map[decode.FileID]*decode.Handle
 	// names are for the sockets whose files the tracer lacks the capability to open.
 	names map[sys.BoundFile]sys.SocketName
 	// sweepAt is the count at which closed sockets are next forgotten.
 	sweepAt int
 }
 
-type fileID struct {
-	major, minor uint32
-	inode        uint64
-}
-
-func (h *handle) id() fileID { return fileID{h.stat.Dev_major, h.stat.Dev_minor, h.stat.Ino} }
-
 // adoptSocket remembers the socket that a thread has just bound. One that cannot
 // be identified counts as the host's, and connections to it are refused.
-func (t *Tracer) adoptSocket(th *thread) {
-	socket, err := t.borrow(th, int(int32(th.call.Args[0])))
+func (b *Broker) adoptSocket(th *ptrace.Thread) {
+	if b.plan.Guards.Sockets != plan.SocketsBrokered {
+		return
+	}
+	if a, _ := decode.ReadAddress(th); a.Path == "" { // One that cannot be read has no path.
+		return
+	}
+	socket, err := b.borrow(th, int(int32(th.Call.Args[0])))
 	if err != nil {
 		return
 	}
 	defer unix.Close(socket)
-	own := &t.ownSockets
+	own := &b.ownSockets
 	if own.count() >= own.sweepAt {
 		own.sweep()
 	}
@@ -56,20 +58,20 @@ func (t *Tracer) adoptSocket(th *thread) {
 func (o *ownSockets) count() int { return len(o.files) + len(o.names) }
 
 func (o *ownSockets) addFile(socket int) bool {
-	file, failed := &handle{}, make(chan error)
+	file, failed := &decode.Handle{}, make(chan error)
 	go func() { // Unlike the tracer's thread, any other has the helper's capabilities.
 		var err error
-		file.fd, err = sys.OpenBoundFile(socket)
+		file.FD, err = sys.OpenBoundFile(socket)
 		failed <- err
 	}()
 	if <-failed != nil {
 		return false
 	}
-	if file.readStat() != nil || o.files[file.id()] != nil {
-		file.close()
+	if file.ReadStat() != nil || o.files[file.ID()] != nil {
+		file.Close()
 		return false
 	}
-	o.files[file.id()] = file
+	o.files[file.ID()] = file
 	return true
 }
 
@@ -87,11 +89,11 @@ func (o *ownSockets) addName(socket int) {
 func (o *ownSockets) sweep() {
 	const least = 16
 	if o.files == nil {
-		o.files, o.names = map[fileID]*handle{}, map[sys.BoundFile]sys.SocketName{}
+		o.files, o.names = map[decode.FileID]*decode.Handle{}, map[sys.BoundFile]sys.SocketName{}
 	}
 	for id, file := range o.files {
-		if errors.Is(probeSocket(file.address()), unix.ECONNREFUSED) {
-			file.close()
+		if errors.Is(file.ProbeSocket(), unix.ECONNREFUSED) {
+			file.Close()
 			delete(o.files, id)
 		}
 	}
@@ -101,7 +103,7 @@ func (o *ownSockets) sweep() {
 
 func (o *ownSockets) release() {
 	for _, file := range o.files {
-		file.close()
+		file.Close()
 	}
 	*o = ownSockets{}
 }
@@ -112,31 +114,31 @@ func isBound(name sys.SocketName, file sys.BoundFile) bool {
 }
 
 // ownsSocket reports whether the socket behind file is one that the run has bound.
-func (t *Tracer) ownsSocket(th *thread, file *handle) bool {
-	if t.ownSockets.files[file.id()] != nil {
+func (b *Broker) ownsSocket(th *ptrace.Thread, file *decode.Handle) bool {
+	if b.ownSockets.files[file.ID()] != nil {
 		return true
 	}
-	if len(t.ownSockets.names) == 0 || !t.plan.View.CanWrite(file.path) {
+	if len(b.ownSockets.names) == 0 || !b.plan.View.CanWrite(file.Path) {
 		return false
 	}
-	bound := sys.BoundFile{Inode: uint32(file.stat.Ino), Major: file.stat.Dev_major, Minor: file.stat.Dev_minor}
+	bound := sys.BoundFile{Inode: uint32(file.Stat.Ino), Major: file.Stat.Dev_major, Minor: file.Stat.Dev_minor}
 	// On btrfs and overlayfs a file's device is not its superblock's. Inode numbers
 	// can repeat there, so the file must also be younger than the run.
-	born := time.Unix(file.stat.Btime.Sec, int64(file.stat.Btime.Nsec))
-	if _, known := t.ownSockets.names[bound]; !known && !born.Before(t.began) {
+	born := time.Unix(file.Stat.Btime.Sec, int64(file.Stat.Btime.Nsec))
+	if _, known := b.ownSockets.names[bound]; !known && !born.Before(b.began) {
 		bound.Major, bound.Minor = superblockOf(th, file)
 	}
 	// A socket that is still bound keeps its inode number from being used again.
-	name, known := t.ownSockets.names[bound]
+	name, known := b.ownSockets.names[bound]
 	return known && isBound(name, bound)
 }
 
 // superblockOf returns the device of the mount that file is on, or zeros.
-func superblockOf(th *thread, file *handle) (major, minor uint32) {
-	mounts, _ := os.ReadFile(th.proc("/mountinfo")) // A thread that is gone has none.
+func superblockOf(th *ptrace.Thread, file *decode.Handle) (major, minor uint32) {
+	mounts, _ := os.ReadFile(th.Proc("/mountinfo")) // A thread that is gone has none.
 	for line := range strings.Lines(string(mounts)) {
 		var id, parent uint64
-		if _, err := fmt.Sscanf(line, "%d %d %d:%d", &id, &parent, &major, &minor); err == nil && id == file.stat.Mnt_id {
+		if _, err := fmt.Sscanf(line, "%d %d %d:%d", &id, &parent, &major, &minor); err == nil && id == file.Stat.Mnt_id {
 			return major, minor
 		}
 	}

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
 )
 
@@ -16,30 +18,30 @@ import (
 //
 // The new name goes below the thread's stack pointer, as a signal frame would.
 // Go's stacks have no room there, so only the C library's own calls are touched.
-func (t *Tracer) redirectSharedMemory(th *thread) {
+func (b *Broker) redirectSharedMemory(th *ptrace.Thread, rule *seccomp.Rule) {
 	const prefix, redZone = "/dev/shm/", 128
-	folder, call := t.plan.View.SharedMemory, th.rule.Path
+	folder, call := b.plan.View.SharedMemory, rule.Path
 	if folder == "" || call.Effect != seccomp.Opens && call.Effect != seccomp.Links && call.Effect != seccomp.Removes {
 		return
 	}
-	free := th.call.Stack - redZone
+	free := th.Call.Stack - redZone
 	for _, arg := range []int{call.At.Path, call.To.Path} {
-		if arg == seccomp.None || !th.id.HasPrefix(th.call.Args[arg], prefix) {
+		if arg == seccomp.None || !th.ID.HasPrefix(th.Call.Args[arg], prefix) {
 			return
 		}
-		whole, _ := th.readString(th.call.Args[arg]) // An unreadable name is left alone.
+		whole, _ := th.ReadString(th.Call.Args[arg]) // An unreadable name is left alone.
 		name, shared := strings.CutPrefix(whole, prefix)
-		if !shared || name == "" || strings.Contains(name, "/") || t.plan.View.CanWrite(whole) {
+		if !shared || name == "" || strings.Contains(name, "/") || b.plan.View.CanWrite(whole) {
 			return
 		}
 		moved := folder + "/" + name
-		byShmOpen := call.Effect == seccomp.Opens && call.Flags != seccomp.None && th.call.Args[call.Flags]&unix.O_NOFOLLOW != 0
-		if !byShmOpen && !strings.HasPrefix(name, "sem.") && !exists(moved) {
+		byShmOpen := call.Effect == seccomp.Opens && call.Flags != seccomp.None && th.Call.Args[call.Flags]&unix.O_NOFOLLOW != 0
+		if !byShmOpen && !strings.HasPrefix(name, "sem.") && !decode.Exists(moved) {
 			return
 		}
 		free -= uint64(len(moved)) + 1
-		if th.id.Write(free, append([]byte(moved), 0)) == nil {
-			th.call.Args[arg] = free
+		if th.ID.Write(free, append([]byte(moved), 0)) == nil {
+			th.Call.Args[arg] = free
 		}
 	}
 }

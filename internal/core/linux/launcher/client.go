@@ -92,7 +92,7 @@ func (c *client) retire() {
 }
 
 func startLauncher() (*Launcher, error) {
-	if !inMainProgram() {
+	if !initialised || !inMainProgram() {
 		return nil, errors.New("confine cannot run inside a C library or a plugin")
 	}
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)

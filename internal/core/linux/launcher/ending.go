@@ -32,9 +32,9 @@ func (s *session) wasKilled() bool {
 func (s *session) account() {
 	out, limits := &s.outcome, s.Plan.Limits
 	sampled := s.watch.Stop()
-	if s.box.tracer != nil {
+	if s.box.broker != nil {
 		// The reaper's figure misses children that nobody waited for.
-		_, cpu := s.box.tracer.Processes()
+		_, cpu := s.box.broker.Tracer().Processes()
 		out.CPU = max(out.CPU, cpu)
 	} else if syscall.Signal(out.Signal) == unix.SIGXFSZ && limits.FileSize != 0 {
 		s.limitHit(plan.MaxFileSize)
@@ -66,4 +66,4 @@ func isFull(tmpfs int) bool {
 	return unix.Fstatfs(tmpfs, &fs) == nil && (fs.Bavail == 0 || fs.Ffree == 0)
 }
 
-func (s *session) limitHit(limit plan.Feature) { s.box.ledger.Add(s.Plan.Limits.LimitHit(limit)) }
+func (s *session) limitHit(limit plan.Feature) { s.deny(plan.LimitHit(limit)) }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/broker"
 	"github.com/confine/confine/internal/core/linux/setup"
 	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
@@ -20,7 +21,17 @@ const launcherFD = 3
 
 func launcherArgs() []string { return []string{"confine-launcher", "--serve-confined-runs"} }
 
-func init() {
+// initialised says that a new copy of this program would reach Init too, and newReporter is what Init was given.
+var (
+	initialised bool
+	newReporter broker.NewReporter
+)
+
+// Init must be called while the program is initialised. In a launcher it serves
+// runs and never returns. Without reporters, runs are confined just the same, and
+// only their limits are reported.
+func Init(reporters broker.NewReporter) {
+	initialised, newReporter = true, reporters
 	if slices.Equal(os.Args, launcherArgs()) {
 		unix.Exit(serveRuns())
 	}

@@ -41,6 +41,8 @@ const (
 	// grants, the socket for a SocketMaker.
 	Ready NoticeKind = iota + 1
 	Stopped
+	// Denied brings a denial as it happens. One that has come before adds to its count.
+	Denied
 	// Done says that the whole tree is dead.
 	Done
 )
@@ -51,6 +53,7 @@ type Notice struct {
 	Pid  int
 	// CanaryErrno is how the canary failed, or zero if it got through.
 	CanaryErrno syscall.Errno
+	Denial      plan.Denial
 	Outcome     plan.Outcome
 }
 

@@ -35,8 +35,8 @@ type sandbox struct {
 	// The rest is set once the sandbox is prepared for a plan.
 	prepared   bool
 	pid, pidfd int
-	tracer     *broker.Tracer
-	ledger     plan.Ledger
+	// broker is nil in a sandbox that is not traced.
+	broker *broker.Broker
 	// regain gives the thread its capabilities back.
 	regain func() error
 	// gateway goes to the supervisor, and tmpfs stays here.
@@ -111,7 +111,7 @@ func (b *sandbox) fork() *plan.Failure {
 // prepare makes the mounts and the command's process, and takes that process
 // as far as its filter. It uses nothing of p that names the program.
 func (b *sandbox) prepare(p *plan.Sandbox, terminal []int) *plan.Failure {
-	b.prepared, b.ledger.Tolerate = true, p.Tolerate
+	b.prepared = true
 	if failure := b.pin(p.Landlock.Rules); failure != nil {
 		return failure
 	}
@@ -178,7 +178,7 @@ func (b *sandbox) explainLoss(err error) *plan.Failure {
 
 func (b *sandbox) attach(p *plan.Sandbox, table *seccomp.Table) *plan.Failure {
 	var err error
-	b.tracer, err = broker.Attach(b.pid, p, table, &b.ledger)
+	b.broker, err = broker.Attach(b.pid, p, table)
 	if err != nil {
 		return b.refused(plan.Tracing, "trace the command", err)
 	}
@@ -254,8 +254,8 @@ func (b *sandbox) destroy() {
 	b.tmpfs.Close()
 	if b.pidfd >= 0 {
 		_ = unix.PidfdSendSignal(b.pidfd, unix.SIGKILL, nil, 0) // It is still alive only if it never had a run.
-		if b.tracer != nil {
-			_ = b.tracer.Run() // Until its tracer has seen it die, its reaper cannot.
+		if b.broker != nil {
+			_ = b.broker.Run(nil, nil) // Until its tracer has seen it die, its reaper cannot.
 		}
 		unix.Close(b.pidfd)
 	}

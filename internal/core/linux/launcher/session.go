@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/broker"
 	"github.com/confine/confine/internal/core/linux/forkvm"
 	"github.com/confine/confine/internal/core/linux/meter"
 	"github.com/confine/confine/internal/core/linux/setup"
@@ -75,8 +76,8 @@ func (s *session) start() {
 func (s *session) signal(signal syscall.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if signal == unix.SIGKILL && s.pidfd >= 0 && s.box.tracer != nil {
-		s.box.tracer.Abort()
+	if signal == unix.SIGKILL && s.pidfd >= 0 && s.box.broker != nil {
+		s.box.broker.Tracer().Abort()
 	} else if signal == unix.SIGKILL && s.started && !s.killed {
 		time.AfterFunc(reaperPatience, s.killReaper)
 	}
@@ -127,7 +128,6 @@ func (s *session) run(b *sandbox) {
 	if b.pidfd >= 0 {
 		s.tend(b, launchCode)
 	}
-	s.outcome.Denials = b.ledger.List()
 	_ = wire.Send(s.supervisor, &Notice{Kind: Done, Outcome: s.outcome}) // Nobody may be left to tell.
 
 	s.mu.Lock()
@@ -172,24 +172,32 @@ func (s *session) tend(b *sandbox, launchCode forkvm.Code) {
 		s.limitHit(limit)
 		s.signal(unix.SIGKILL)
 	}
-	if s.box.tracer == nil {
+	if s.box.broker == nil {
 		s.watch.Start()
 		s.follow(b, launchCode)
 	} else {
-		s.watch.Tree, s.watch.Traced = s.box.tracer.Processes, true
-		if s.Plan.Guards.WatchMemory {
-			s.box.tracer.Meter = &s.watch
-		}
+		s.watch.Tree, s.watch.Traced = b.broker.Tracer().Processes, true
 		s.watch.Start()
 		var following sync.WaitGroup
 		following.Go(func() { s.follow(b, launchCode) })
-		err := s.box.tracer.Run()
+		err := b.broker.Run(&s.watch, s.reporter())
 		following.Wait()
 		if err != nil {
 			s.outcome.Failure = plan.Fail(plan.Internal, "%v", err)
 		}
 	}
 	s.account()
+}
+
+func (s *session) reporter() broker.Reporter {
+	if newReporter == nil {
+		return nil
+	}
+	return newReporter(broker.Run{Plan: &s.Plan.Sandbox, Born: s.box.broker.Tracer().Born, Denied: s.deny})
+}
+
+func (s *session) deny(d plan.Denial) {
+	_ = wire.Send(s.supervisor, &Notice{Kind: Denied, Denial: d}) // obey sees a closed socket.
 }
 
 // follow reads the children' reports until the reaper has swept.

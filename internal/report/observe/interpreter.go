@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package broker
+package observe
 
 import (
 	"bytes"
@@ -11,38 +11,40 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
 )
 
 // firstUnreadable follows a program to its interpreter, and that to its own, and
 // returns the first that the policy closes. It has no path if there is none.
-func (t *Tracer) firstUnreadable(th *thread, program location) location {
+func (r *reporter) firstUnreadable(th *ptrace.Thread, program decode.Location) decode.Location {
 	const maxInterpreters = 6 // The kernel's bound on scripts, and a loader.
 	for range maxInterpreters + 1 {
-		if !t.mayRead(program.path) && !plan.WithinAny(program.path, t.plan.View.Private) {
+		if !r.mayRead(program.Path) && !plan.WithinAny(program.Path, r.plan.View.Private) {
 			return program
 		}
-		next := t.interpreterOf(th, program)
+		next := r.interpreterOf(th, program)
 		if next == "" {
 			break
 		}
-		program = t.walk(th, "/cwd", next, true)
+		program = decode.Walk(th, "/cwd", next, true)
 	}
-	return location{}
+	return decode.Location{}
 }
 
 // interpreterOf returns the program on a script's first line, or an ELF file's loader.
-func (t *Tracer) interpreterOf(th *thread, program location) string {
-	found, err := t.grasp(th, program)
+func (r *reporter) interpreterOf(th *ptrace.Thread, program decode.Location) string {
+	found, err := decode.Open(th, program)
 	if err != nil {
 		return ""
 	}
-	defer found.close()
-	if !found.is(unix.S_IFREG) || !can(found.name(), unix.X_OK) {
+	defer found.Close()
+	if !found.Is(unix.S_IFREG) || !decode.Can(found.Name(), unix.X_OK) {
 		return ""
 	}
-	file, err := os.OpenFile(found.name(), os.O_RDONLY|unix.O_NONBLOCK, 0)
+	file, err := os.OpenFile(found.Name(), os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
 	}

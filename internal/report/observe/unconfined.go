@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package broker
+package observe
 
 import (
 	"cmp"
@@ -14,66 +14,68 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
 	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
 )
 
 // worksOutside reports whether a call that the kernel refused would have worked
-// without the sandbox. The tracer's thread is the baseline: it has the caller's
+// without the sandbox. The tracer's thread stands in for an unconfined one: it has the caller's
 // ids, the host's mounts and no capability. It asks, and changes nothing.
-func (t *Tracer) worksOutside(th *thread, op *fileOp) bool {
-	op = t.onHost(th, op)
-	name := op.at.path
-	if errors.Is(op.at.err, unix.ENOENT) && !exists(path.Dir(name)) {
+func (r *reporter) worksOutside(th *ptrace.Thread, op *decode.FileOp) bool {
+	op = r.onHost(th, op)
+	name := op.Target.Path
+	if errors.Is(op.Target.Err, unix.ENOENT) && !decode.Exists(path.Dir(name)) {
 		return false
 	}
-	stat, found := lstat(name)
-	if op.at.folder && found && !isFolder(stat) {
+	stat, found := decode.Lstat(name)
+	if op.Target.Folder && found && !isFolder(stat) {
 		return false
 	}
 	switch op.Effect {
 	case seccomp.Opens:
-		return canOpen(name, op.flags)
+		return canOpen(name, op.FlagBits)
 	case seccomp.Creates:
-		makesDevice := op.Value != seccomp.None && slices.Contains([]uint64{unix.S_IFCHR, unix.S_IFBLK}, op.value(0)&unix.S_IFMT)
+		makesDevice := op.Value != seccomp.None && slices.Contains([]uint64{unix.S_IFCHR, unix.S_IFBLK}, op.Operand(0)&unix.S_IFMT)
 		return !found && !makesDevice && canAdd(name)
 	case seccomp.Removes:
-		return found && canRemove(name, stat, op.flags&unix.AT_REMOVEDIR != 0)
+		return found && canRemove(name, stat, op.FlagBits&unix.AT_REMOVEDIR != 0)
 	case seccomp.Renames:
-		return t.seenOnlyInside(name, op.to.path) || found && canRename(name, stat, op.to.path, op.flags)
+		return r.seenOnlyInside(name, op.NewName.Path) || found && canRename(name, stat, op.NewName.Path, op.FlagBits)
 	case seccomp.Links:
-		mayLink := owns(stat) || can(name, unix.R_OK|unix.W_OK)
-		return t.seenOnlyInside(name, op.to.path) ||
-			found && !isFolder(stat) && mayLink && !exists(op.to.path) && canAdd(op.to.path) && sameMount(name, op.to.path)
+		mayLink := owns(stat) || decode.Can(name, unix.R_OK|unix.W_OK)
+		return r.seenOnlyInside(name, op.NewName.Path) ||
+			found && !isFolder(stat) && mayLink && !decode.Exists(op.NewName.Path) && canAdd(op.NewName.Path) && sameMount(name, op.NewName.Path)
 	case seccomp.Truncates:
-		return found && stat.Mode&unix.S_IFMT == unix.S_IFREG && can(name, unix.W_OK)
+		return found && stat.Mode&unix.S_IFMT == unix.S_IFREG && decode.Can(name, unix.W_OK)
 	default:
-		return found && !readOnly(name) && t.canSetMetadata(th, op, stat)
+		return found && !readOnly(name) && r.canSetMetadata(th, op, stat)
 	}
 }
 
 // onHost returns op with the name that its file has outside the sandbox.
-func (t *Tracer) onHost(th *thread, op *fileOp) *fileOp {
+func (r *reporter) onHost(th *ptrace.Thread, op *decode.FileOp) *decode.FileOp {
 	outside := *op
-	_, hidden := plan.Covering(t.plan.View.Hidden, op.at.path)
-	entry, own := t.processEntry(op.at.path)
+	_, hidden := plan.Covering(r.plan.View.Hidden, op.Target.Path)
+	entry, own := r.processEntry(op.Target.Path)
 	switch {
 	case own && entry != "":
-		outside.at.path = th.proc(entry) // Every process of the run has the same entries.
-	case hidden && op.at.follow:
+		outside.Target.Path = th.Proc(entry) // Every process of the run has the same entries.
+	case hidden && op.Target.Follow:
 		// A mask has no links, so the walk has not followed the host's.
-		outside.at.path = cmp.Or(realPath(op.at.path), op.at.path)
+		outside.Target.Path = cmp.Or(realPath(op.Target.Path), op.Target.Path)
 	}
 	return &outside
 }
 
 // processEntry is ownEntry for any process of the run that the host's /proc knows by another number.
-func (t *Tracer) processEntry(name string) (entry string, own bool) {
-	if t.plan.Isolation.Namespaced() && isProcessEntry(name) {
+func (r *reporter) processEntry(name string) (entry string, own bool) {
+	if r.plan.Isolation.Namespaced() && isProcessEntry(name) {
 		name = "/proc/self" + strings.TrimLeft(strings.TrimPrefix(name, "/proc/"), "0123456789")
 	}
-	return ownEntry(name)
+	return decode.OwnEntry(name)
 }
 
 func isProcessEntry(name string) bool {
@@ -101,15 +103,15 @@ func mayInspect(name string, stat unix.Statx_t) bool {
 
 // seenOnlyInside covers a source that the run made in an overlay, where the
 // host has nothing to look at.
-func (t *Tracer) seenOnlyInside(from, to string) bool {
-	return t.plan.View.CanWrite(from) && !exists(from) && t.plan.View.Layered && canAdd(to)
+func (r *reporter) seenOnlyInside(from, to string) bool {
+	return r.plan.View.CanWrite(from) && !decode.Exists(from) && r.plan.View.Layered && canAdd(to)
 }
 
 func canOpen(name string, flags int) bool {
-	stat, found := lstat(name)
+	stat, found := decode.Lstat(name)
 	switch {
 	case flags&unix.O_TMPFILE == unix.O_TMPFILE:
-		return found && isFolder(stat) && can(name, unix.W_OK|unix.X_OK)
+		return found && isFolder(stat) && decode.Can(name, unix.W_OK|unix.X_OK)
 	case !found:
 		return flags&unix.O_CREAT != 0 && canAdd(name)
 	case flags&(unix.O_CREAT|unix.O_EXCL) == unix.O_CREAT|unix.O_EXCL, stat.Mode&unix.S_IFMT == unix.S_IFLNK,
@@ -123,25 +125,25 @@ func canOpen(name string, flags int) bool {
 	if flags&(unix.O_ACCMODE|unix.O_TRUNC) != 0 {
 		mode |= unix.W_OK
 	}
-	return can(name, mode) && (mode != unix.R_OK || !isProcessEntry(name) || mayInspect(name, stat))
+	return decode.Can(name, mode) && (mode != unix.R_OK || !isProcessEntry(name) || mayInspect(name, stat))
 }
 
-func canRead(op *fileOp) bool {
+func canRead(op *decode.FileOp) bool {
 	if op.Effect == seccomp.Opens {
-		return canOpen(op.at.path, op.flags)
+		return canOpen(op.Target.Path, op.FlagBits)
 	}
-	stat, found := lstat(op.at.path)
-	return found && stat.Mode&unix.S_IFMT == unix.S_IFREG && can(op.at.path, unix.X_OK)
+	stat, found := decode.Lstat(op.Target.Path)
+	return found && stat.Mode&unix.S_IFMT == unix.S_IFREG && decode.Can(op.Target.Path, unix.X_OK)
 }
 
 func canAdd(name string) bool {
-	parent, found := lstat(path.Dir(name))
-	return found && isFolder(parent) && can(path.Dir(name), unix.W_OK|unix.X_OK)
+	parent, found := decode.Lstat(path.Dir(name))
+	return found && isFolder(parent) && decode.Can(path.Dir(name), unix.W_OK|unix.X_OK)
 }
 
 // canUnname reports whether the caller may take name out of its folder.
 func canUnname(name string, stat unix.Statx_t) bool {
-	parent, _ := lstat(path.Dir(name))
+	parent, _ := decode.Lstat(path.Dir(name))
 	sticky := parent.Mode&unix.S_ISVTX != 0 && !owns(parent) && !owns(stat)
 	return canAdd(name) && !sticky && stat.Attributes&(unix.STATX_ATTR_MOUNT_ROOT|unix.STATX_ATTR_IMMUTABLE) == 0
 }
@@ -154,7 +156,7 @@ func canRename(from string, stat unix.Statx_t, to string, flags int) bool {
 	if !canUnname(from, stat) || !sameMount(from, to) || strings.HasPrefix(to, from+"/") {
 		return false
 	}
-	old, replaces := lstat(to)
+	old, replaces := decode.Lstat(to)
 	switch {
 	case flags&unix.RENAME_EXCHANGE != 0:
 		return replaces && canUnname(to, old)
@@ -165,75 +167,53 @@ func canRename(from string, stat unix.Statx_t, to string, flags int) bool {
 	}
 }
 
-func (t *Tracer) canSetMetadata(th *thread, op *fileOp, stat unix.Statx_t) bool {
+func (r *reporter) canSetMetadata(th *ptrace.Thread, op *decode.FileOp, stat unix.Statx_t) bool {
 	const unchanged = ^uint32(0)
-	name, isLink := op.at.path, stat.Mode&unix.S_IFMT == unix.S_IFLNK
+	name, isLink := op.Target.Path, stat.Mode&unix.S_IFMT == unix.S_IFLNK
 	switch op.Effect {
 	case seccomp.SetMode:
 		return owns(stat) && !isLink
 	case seccomp.SetOwner:
-		user, group := t.hostID(op.value(0), unix.Geteuid()), t.hostID(op.value(1), unix.Getegid())
+		user, group := r.hostID(op.Operand(0), unix.Geteuid()), r.hostID(op.Operand(1), unix.Getegid())
 		groups, _ := unix.Getgroups() // Without them, only the primary group counts.
 		mayJoin := group == stat.Gid || int(group) == unix.Getegid() || slices.Contains(groups, int(group))
 		return (user == unchanged || owns(stat) && user == stat.Uid) && (group == unchanged || owns(stat) && mayJoin)
 	case seccomp.SetTimes:
-		return owns(stat) || op.value(0) == 0 && can(name, unix.W_OK)
+		return owns(stat) || op.Operand(0) == 0 && decode.Can(name, unix.W_OK)
 	case seccomp.SetAttribute, seccomp.RemoveAttribute:
-		attribute, err := th.readString(op.value(0))
+		attribute, err := th.ReadString(op.Operand(0))
 		if err != nil {
 			return true
 		}
-		short, release := shorten(name)
+		short, release := decode.Shorten(name)
 		defer release()
 		if _, err := unix.Lgetxattr(short, attribute, nil); errors.Is(err, unix.ENOTSUP) || err != nil && op.Effect == seccomp.RemoveAttribute {
 			return false
 		}
-		return strings.HasPrefix(attribute, "user.") && !isLink && can(name, unix.W_OK) || strings.HasPrefix(attribute, "system.") && owns(stat)
+		return strings.HasPrefix(attribute, "user.") && !isLink && decode.Can(name, unix.W_OK) || strings.HasPrefix(attribute, "system.") && owns(stat)
 	default:
 		return owns(stat)
 	}
 }
 
 // hostID translates an id of the run's, where 0 may stand for the caller's own.
-func (t *Tracer) hostID(id uint64, own int) uint32 {
-	if uint32(id) == 0 && t.plan.Isolation.Privilege == plan.MapToRoot {
+func (r *reporter) hostID(id uint64, own int) uint32 {
+	if uint32(id) == 0 && r.plan.Isolation.Privilege == plan.MapToRoot {
 		return uint32(own)
 	}
 	return uint32(id)
-}
-
-func lstat(name string) (stat unix.Statx_t, found bool) {
-	name, release := shorten(name)
-	defer release()
-	err := unix.Statx(unix.AT_FDCWD, name, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &stat)
-	return stat, err == nil
-}
-
-func exists(name string) bool {
-	_, found := lstat(name)
-	return found
-}
-
-func can(name string, mode uint32) bool {
-	name, release := shorten(name)
-	defer release()
-	err := unix.Faccessat2(unix.AT_FDCWD, name, mode, unix.AT_EACCESS)
-	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSYS) {
-		err = unix.Access(name, mode) // A container's filter may be older than the call. This one errs towards a denial for root.
-	}
-	return err == nil
 }
 
 func owns(stat unix.Statx_t) bool     { return int(stat.Uid) == unix.Geteuid() }
 func isFolder(stat unix.Statx_t) bool { return stat.Mode&unix.S_IFMT == unix.S_IFDIR }
 
 func isDevice(name string) bool {
-	stat, _ := lstat(name)
+	stat, _ := decode.Lstat(name)
 	return stat.Mode&unix.S_IFMT == unix.S_IFCHR || stat.Mode&unix.S_IFMT == unix.S_IFBLK
 }
 
 func isEmpty(folder string) bool {
-	folder, release := shorten(folder)
+	folder, release := decode.Shorten(folder)
 	defer release()
 	dir, err := os.OpenFile(folder, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
@@ -245,18 +225,18 @@ func isEmpty(folder string) bool {
 }
 
 func sameMount(a, b string) bool {
-	from, _ := lstat(path.Dir(a))
-	to, _ := lstat(path.Dir(b))
+	from, _ := decode.Lstat(path.Dir(a))
+	to, _ := decode.Lstat(path.Dir(b))
 	return from.Mnt_id == to.Mnt_id
 }
 
 // readOnly reports whether the host itself has name, or its folder, on a read-only mount.
 func readOnly(name string) bool {
 	var fs unix.Statfs_t
-	if stat, found := lstat(name); !found || stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+	if stat, found := decode.Lstat(name); !found || stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 		name = path.Dir(name)
 	}
-	name, release := shorten(name)
+	name, release := decode.Shorten(name)
 	defer release()
 	return unix.Statfs(name, &fs) == nil && fs.Flags&unix.ST_RDONLY != 0
 }

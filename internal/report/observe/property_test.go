@@ -1,6 +1,6 @@
 //go:build linux && amd64
 
-package broker_test
+package observe_test
 
 import (
 	"flag"

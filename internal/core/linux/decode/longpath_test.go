@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package broker
+package decode
 
 import (
 	"path/filepath"
@@ -16,11 +16,11 @@ func TestDeepFileIsNotTakenForItsNamesake(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	files := map[string]*handle{}
+	files := map[string]*Handle{}
 	for _, first := range []string{"a\nb", `a\012b`, "plain"} {
 		name := top + "/" + first
 		for len(name) < 2*unix.PathMax {
-			short, release := shorten(name)
+			short, release := Shorten(name)
 			err := unix.Mkdir(short, 0o700)
 			release()
 			if err != nil {
@@ -28,17 +28,17 @@ func TestDeepFileIsNotTakenForItsNamesake(t *testing.T) {
 			}
 			name += "/" + strings.Repeat("d", 200)
 		}
-		short, release := shorten(name)
+		short, release := Shorten(name)
 		fd, err := unix.Open(short, unix.O_CREAT|unix.O_RDONLY|unix.O_CLOEXEC, 0o600)
 		release()
 		if err != nil {
 			t.Fatal(err)
 		}
-		files[name] = &handle{fd: fd}
-		t.Cleanup(files[name].close)
+		files[name] = &Handle{FD: fd}
+		t.Cleanup(files[name].Close)
 	}
 	for want, file := range files {
-		if got, err := pathOf(file.name()); got != want {
+		if got, err := pathOf(file.Name()); got != want {
 			t.Errorf("%.20q... is named %.20q... (%v)", want[len(top):], strings.TrimPrefix(got, top), err)
 		}
 	}

@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package broker
+package ptrace
 
 import (
 	"errors"
@@ -13,9 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/confine/confine/internal/core/linux/seccomp"
 	"github.com/confine/confine/internal/core/linux/sys"
-	"github.com/confine/confine/internal/core/plan"
 )
 
 const (
@@ -28,28 +26,17 @@ const (
 // Tracer follows every thread of one run. Attach and Run must be called on one
 // locked thread, whose power over files is the command's.
 type Tracer struct {
-	// Meter must be set before Run, if the plan watches memory.
-	Meter Meter
+	handler Handler
 
-	plan   *plan.Sandbox
-	table  *seccomp.Table
-	ledger *plan.Ledger
-	leader sys.Tracee
-	// began is by the clock that stamps files.
-	began time.Time
-
-	threads map[sys.Tracee]*thread
+	threads map[sys.Tracee]*Thread
 	// early holds the threads that showed up before their parent announced them.
 	early map[sys.Tracee]bool
-	// current is the thread whose stop is being handled.
-	current *thread
 	census
-	// begun is false while the leader is still trying its canary, and ending is
-	// true once the run is being killed.
-	begun, ending bool
+	// ending is true once the run is being killed.
+	ending bool
 	// ran is false while the leader's memory is still a copy of the helper's.
 	ran bool
-	connections
+	tasks
 	queue
 
 	aborted atomic.Bool
@@ -59,38 +46,28 @@ type Tracer struct {
 	deadCPU   time.Duration
 }
 
-// thread is a tracee, and the call that it is in.
-type thread struct {
-	id sys.Tracee
-	// asked is the call as the thread made it, and call is what runs instead.
-	asked, call sys.Call
-	rule        *seccomp.Rule
-	spawning    bool
-}
-
-// Attach starts tracing the process that will become the command.
-func Attach(pid int, p *plan.Sandbox, table *seccomp.Table, ledger *plan.Ledger) (*Tracer, error) {
-	t := &Tracer{
-		plan: p, table: table, ledger: ledger, leader: sys.Tracee(pid),
-		threads: map[sys.Tracee]*thread{}, early: map[sys.Tracee]bool{}, processes: map[int]bool{},
-	}
+// Attach starts tracing the process that will become the command. With
+// watchExits, each thread stops once more on its way out.
+func Attach(pid int, watchExits bool) (*Tracer, error) {
+	t := &Tracer{threads: map[sys.Tracee]*Thread{}, early: map[sys.Tracee]bool{}, processes: map[int]bool{}}
 	wanted := uintptr(options)
-	if p.Guards.WatchMemory {
+	if watchExits {
 		wanted |= unix.PTRACE_O_TRACEEXIT
 	}
-	if err := t.leader.Request(unix.PTRACE_SEIZE, wanted); err != nil {
+	if err := sys.Tracee(pid).Request(unix.PTRACE_SEIZE, wanted); err != nil {
 		return nil, err
 	}
-	t.admit(t.leader)
+	t.admit(sys.Tracee(pid))
 	return t, nil
 }
 
+// Ran reports whether the first process has become the command.
+func (t *Tracer) Ran() bool { return t.ran }
+
 // Run traces until no process is left. An error means that it had to end the run early.
-func (t *Tracer) Run() error {
-	defer t.abandonConnections()
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // Every kernel has this clock.
-	t.began = time.Unix(now.Unix())
+func (t *Tracer) Run(handler Handler) error {
+	defer t.abandonTasks()
+	t.handler = handler
 	var failure error
 	for {
 		event, err := t.next()
@@ -121,16 +98,15 @@ func (t *Tracer) stopped(event sys.Event) error {
 	if th == nil {
 		th, t.early[event.Tracee] = t.admit(event.Tracee), true
 	}
-	t.current = th
 	if t.ending {
 		event.Collect()
-		return kill(th.id)
+		return kill(th.ID)
 	}
 	switch event.Ptrace {
 	case unix.PTRACE_EVENT_SECCOMP:
 		return t.enter(th)
 	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
-		child, err := unix.PtraceGetEventMsg(int(th.id))
+		child, err := unix.PtraceGetEventMsg(int(th.ID))
 		if err != nil {
 			return err
 		}
@@ -138,33 +114,33 @@ func (t *Tracer) stopped(event sys.Event) error {
 		t.settle(th)
 	case unix.PTRACE_EVENT_EXEC:
 		event.Collect()
-		t.begun, t.ran = true, true
-		t.forgetMemory(th)
+		t.ran = true
+		t.handler.MemoryGone(th)
 		t.settle(th)
-		t.threads[th.id] = &thread{id: th.id} // The call that the old owner of this id was in is gone.
+		t.threads[th.ID] = &Thread{ID: th.ID} // The call that the old owner of this id was in is gone.
 		// A thread that runs a program takes the id of its process.
-		if former, err := unix.PtraceGetEventMsg(int(th.id)); err == nil && sys.Tracee(former) != th.id {
+		if former, err := unix.PtraceGetEventMsg(int(th.ID)); err == nil && sys.Tracee(former) != th.ID {
 			delete(t.threads, sys.Tracee(former))
 		}
 	case unix.PTRACE_EVENT_EXIT:
-		t.releasing(th)
+		t.handler.Exiting(th)
 	case unix.PTRACE_EVENT_STOP:
 		// Under job control it stays stopped, unless it has been killed since.
-		if event.Signal != unix.SIGTRAP && th.id.Request(unix.PTRACE_LISTEN, 0) == nil {
+		if event.Signal != unix.SIGTRAP && th.ID.Request(unix.PTRACE_LISTEN, 0) == nil {
 			return nil
 		}
 	default:
 		if event.Signal == leavingCall {
 			return t.leave(th)
 		}
-		t.noteSignal(th, event.Signal)
-		return th.id.Request(unix.PTRACE_CONT, uintptr(event.Signal))
+		t.handler.Signaled(th, event.Signal)
+		return th.ID.Request(unix.PTRACE_CONT, uintptr(event.Signal))
 	}
-	return th.id.Request(unix.PTRACE_CONT, 0)
+	return th.ID.Request(unix.PTRACE_CONT, 0)
 }
 
-func (t *Tracer) admit(id sys.Tracee) *thread {
-	th := &thread{id: id}
+func (t *Tracer) admit(id sys.Tracee) *Thread {
+	th := &Thread{ID: id}
 	t.threads[id] = th
 	t.born++
 	if unix.Tgkill(int(id), int(id), 0) == nil {
@@ -190,7 +166,7 @@ func (t *Tracer) bury(event sys.Event) {
 		th, t.early[event.Tracee] = t.admit(event.Tracee), true
 	}
 	t.settle(th)
-	delete(t.threads, th.id)
+	delete(t.threads, th.ID)
 	t.mu.Lock()
 	if t.processes[pid] {
 		delete(t.processes, pid)
@@ -198,7 +174,7 @@ func (t *Tracer) bury(event sys.Event) {
 		t.noteZombie(pid)
 	}
 	t.mu.Unlock()
-	t.forgetMemory(th)
+	t.handler.MemoryGone(th)
 	event.Collect()
 }
 
@@ -235,13 +211,4 @@ func (t *Tracer) Processes() ([]int, time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Collect(maps.Keys(t.processes)), t.deadCPU
-}
-
-// isStopped is false for a thread that has been killed meanwhile, of which nothing can be read.
-func (th *thread) isStopped() bool { return th.id.ReadCall(new(sys.Call)) == nil }
-
-func (t *Tracer) deny(op plan.Op, target, hint string) {
-	if t.begun && (target != plan.Unknown || t.current.isStopped()) {
-		t.ledger.Add(plan.Denial{Op: op, Target: target, Hint: hint})
-	}
 }

@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package broker
+package decode
 
 import (
 	"errors"
@@ -33,24 +33,25 @@ func openInSteps(folder int, name string, flags int, resolve uint64) (int, error
 	return openInSteps(next, name[cut+1:], flags, resolve)
 }
 
-func openLong(name string, flags int) (int, error) { return openInSteps(unix.AT_FDCWD, name, flags, 0) }
+// OpenLong opens a path of the host's, however long it is.
+func OpenLong(name string, flags int) (int, error) { return openInSteps(unix.AT_FDCWD, name, flags, 0) }
 
-// shorten returns a name for the same file that the kernel accepts, until release is called.
-func shorten(name string) (short string, release func()) {
+// Shorten returns a name for the same file that the kernel accepts, until release is called.
+func Shorten(name string) (short string, release func()) {
 	if len(name) < unix.PathMax {
 		return name, func() {}
 	}
 	cut := strings.LastIndexByte(name, '/')
-	fd, err := openLong(name[:max(cut, 0)], unix.O_PATH)
+	fd, err := OpenLong(name[:max(cut, 0)], unix.O_PATH)
 	if err != nil {
 		return name, func() {} // Its use fails in turn.
 	}
-	folder := &handle{fd: fd}
-	return folder.name() + name[cut:], folder.close
+	folder := &Handle{FD: fd}
+	return folder.Name() + name[cut:], folder.Close
 }
 
 func readLink(name string) (string, error) {
-	short, release := shorten(name)
+	short, release := Shorten(name)
 	defer release()
 	return os.Readlink(short)
 }
@@ -65,13 +66,13 @@ func pathOf(descriptor string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	file := &handle{fd: fd}
-	defer file.close()
+	file := &Handle{FD: fd}
+	defer file.Close()
 	switch {
-	case file.readStat() != nil:
-	case file.is(unix.S_IFDIR):
+	case file.ReadStat() != nil:
+	case file.Is(unix.S_IFDIR):
 		where = pathByClimbing(file, maxPath-unix.PathMax)
-	case file.is(unix.S_IFREG):
+	case file.Is(unix.S_IFREG):
 		where = pathByMapping(file)
 	}
 	if where == "" {
@@ -82,39 +83,39 @@ func pathOf(descriptor string) (string, error) {
 
 // pathByClimbing finds a folder's name in each parent, until the kernel can name
 // the rest. It gives up, with no path, after room bytes.
-func pathByClimbing(folder *handle, room int) string {
+func pathByClimbing(folder *Handle, room int) string {
 	below, at := "", folder
 	for len(below) < room {
-		fd, err := unix.Openat(at.fd, "..", unix.O_PATH|unix.O_CLOEXEC, 0)
+		fd, err := unix.Openat(at.FD, "..", unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
 			break
 		}
-		parent := &handle{fd: fd}
+		parent := &Handle{FD: fd}
 		name := nameIn(parent, at)
 		if at != folder {
-			at.close()
+			at.Close()
 		}
 		at = parent
-		if name == "" || at.readStat() != nil {
+		if name == "" || at.ReadStat() != nil {
 			break
 		}
 		below = "/" + name + below
-		if above, err := os.Readlink(at.name()); err == nil {
-			at.close()
+		if above, err := os.Readlink(at.Name()); err == nil {
+			at.Close()
 			return above + below
 		}
 	}
 	if at != folder {
-		at.close()
+		at.Close()
 	}
 	return ""
 }
 
-func nameIn(parent, folder *handle) string {
-	entries, _ := os.ReadDir(parent.name()) // A folder that cannot be listed shows no name.
+func nameIn(parent, folder *Handle) string {
+	entries, _ := os.ReadDir(parent.Name()) // A folder that cannot be listed shows no name.
 	for _, entry := range entries {
-		var found handle
-		if entry.IsDir() && unix.Statx(parent.fd, entry.Name(), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO, &found.stat) == nil && found.id() == folder.id() {
+		var found Handle
+		if entry.IsDir() && unix.Statx(parent.FD, entry.Name(), unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO, &found.Stat) == nil && found.ID() == folder.ID() {
 			return entry.Name()
 		}
 	}
@@ -122,8 +123,8 @@ func nameIn(parent, folder *handle) string {
 }
 
 // pathByMapping reads a file's path from the list of mappings, where its length has no bound.
-func pathByMapping(file *handle) string {
-	fd, err := unix.Open(file.name(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+func pathByMapping(file *Handle) string {
+	fd, err := unix.Open(file.Name(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return ""
 	}
@@ -144,12 +145,12 @@ func pathByMapping(file *handle) string {
 }
 
 // leadsTo reports whether name is a path of file that passes through no link.
-func leadsTo(name string, file *handle) bool {
+func leadsTo(name string, file *Handle) bool {
 	fd, err := openInSteps(unix.AT_FDCWD, name, unix.O_PATH, unix.RESOLVE_NO_SYMLINKS)
 	if err != nil {
 		return false
 	}
-	found := &handle{fd: fd}
-	defer found.close()
-	return found.readStat() == nil && found.id() == file.id()
+	found := &Handle{FD: fd}
+	defer found.Close()
+	return found.ReadStat() == nil && found.ID() == file.ID()
 }

@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package broker
+package ptrace
 
 import (
 	"time"
@@ -30,14 +30,14 @@ func (t *Tracer) next() (sys.Event, error) {
 		t.waiting, t.turns = t.waiting[1:], 0
 		return event, nil
 	}
-	// A connection cannot interrupt a wait for the kernel, so the two take turns.
+	// A task cannot interrupt a wait for the kernel, so the two take turns.
 	for len(t.pending) > 0 {
-		if len(t.made) == 0 {
+		if len(t.finished) == 0 {
 			if event, err := sys.Peek(false); err != nil || event.Tracee != 0 {
 				return event, err
 			}
 		}
-		t.awaitConnection(200 * time.Microsecond)
+		t.awaitTask(200 * time.Microsecond)
 	}
 	return t.await()
 }

@@ -1,4 +1,4 @@
-package plan
+package report
 
 import (
 	"os"
@@ -7,17 +7,19 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/confine/confine/internal/core/plan"
 )
 
 func TestFloodsCannotPushOutARealDenial(t *testing.T) {
 	l := Ledger{Tolerate: []string{"/noise"}}
 	for i := range 100_000 {
-		l.Add(Denial{Op: OpWrite, Target: "/noise/" + strconv.Itoa(i)})
-		l.Add(Denial{Op: OpWrite, Target: "/again"})
+		l.Add(plan.Denial{Op: plan.OpWrite, Target: "/noise/" + strconv.Itoa(i)})
+		l.Add(plan.Denial{Op: plan.OpWrite, Target: "/again"})
 	}
-	l.Add(Denial{Op: OpWrite, Target: "/real"})
+	l.Add(plan.Denial{Op: plan.OpWrite, Target: "/real"})
 	list := l.List()
-	if !slices.Contains(list, Denial{Op: OpWrite, Target: "/real", Count: 1}) || !slices.Contains(list, Denial{Op: OpWrite, Target: "/again", Count: 100_000}) {
+	if !slices.Contains(list, plan.Denial{Op: plan.OpWrite, Target: "/real", Count: 1}) || !slices.Contains(list, plan.Denial{Op: plan.OpWrite, Target: "/again", Count: 100_000}) {
 		t.Errorf("a real denial is missing from %d", len(list))
 	}
 	if len(list) != maxTolerated+3 {
@@ -28,11 +30,12 @@ func TestFloodsCannotPushOutARealDenial(t *testing.T) {
 func TestAFullListCountsTheRestAndStillNamesLimits(t *testing.T) {
 	var l Ledger
 	for i := range maxReal + 10 {
-		l.Add(Denial{Op: OpWrite, Target: strconv.Itoa(i) + strings.Repeat("x", 2*maxTarget)})
+		l.Add(plan.Denial{Op: plan.OpWrite, Target: strconv.Itoa(i) + strings.Repeat("x", 2*maxTarget)})
 	}
-	l.Add(Limits{Memory: 256 << 20}.LimitHit(MaxMemory))
+	l.Limits.Memory = 256 << 20
+	l.Add(plan.LimitHit(plan.MaxMemory))
 	list := l.List()
-	want := []Denial{{Op: OpWrite, Target: Others, Count: 10}, {Op: OpLimit, Target: "maxMemory", Count: 1, Hint: "--max-memory 512MiB"}}
+	want := []plan.Denial{{Op: plan.OpWrite, Target: Others, Count: 10}, {Op: plan.OpLimit, Target: "maxMemory", Count: 1, Hint: "--max-memory 512MiB"}}
 	if !slices.Equal(list[maxReal:], want) || len(list[0].Target) != maxTarget {
 		t.Errorf("the list ends with %v", list[maxReal:])
 	}
@@ -60,8 +63,8 @@ func TestMatch(t *testing.T) {
 
 func TestAHarmlessAttemptIsToleratedOnlyAsItsOwnKind(t *testing.T) {
 	var l Ledger
-	l.Add(Denial{Op: OpWrite, Target: "/usr/lib/python3/__pycache__/os.pyc"})
-	l.Add(Denial{Op: OpRead, Target: "/usr/lib/python3/__pycache__/os.pyc"})
+	l.Add(plan.Denial{Op: plan.OpWrite, Target: "/usr/lib/python3/__pycache__/os.pyc"})
+	l.Add(plan.Denial{Op: plan.OpRead, Target: "/usr/lib/python3/__pycache__/os.pyc"})
 	if list := l.List(); !list[0].Tolerated || list[1].Tolerated {
 		t.Errorf("got %v", list)
 	}
@@ -69,7 +72,7 @@ func TestAHarmlessAttemptIsToleratedOnlyAsItsOwnKind(t *testing.T) {
 
 func TestHintsAreSafeToPaste(t *testing.T) {
 	for value, want := range map[string]string{"/a/b.c": "/a/b.c", "/a b": "'/a b'", "/a$(x)b": "'/a$(x)b'", "/it's": `'/it'\''s'`} {
-		if got := Flag("--write", value); got != "--write "+want {
+		if got := plan.Flag("--write", value); got != "--write "+want {
 			t.Errorf("got %s", got)
 		}
 	}
@@ -90,10 +93,22 @@ func TestTheManualListsEveryHarmlessAttempt(t *testing.T) {
 func TestGrantedConnectionsLeaveRoomForDenials(t *testing.T) {
 	var l Ledger
 	for port := range 4 * maxReal {
-		l.AddAttempt(Denial{Op: OpConnect, Target: "192.0.2.1:" + strconv.Itoa(port+1)})
+		l.AddAttempt(plan.Denial{Op: plan.OpConnect, Target: "192.0.2.1:" + strconv.Itoa(port+1)})
 	}
-	l.Add(Denial{Op: OpWrite, Target: "/real"})
+	l.Add(plan.Denial{Op: plan.OpWrite, Target: "/real"})
 	if list := l.List(); len(list) != 4*maxReal+1 || list[len(list)-1].Target != "/real" {
 		t.Errorf("the list has %d entries", len(list))
+	}
+}
+
+func TestEachDenialIsSentOnceAndItsRepeatsAreCounted(t *testing.T) {
+	var sent []plan.Denial
+	l := Ledger{OnNew: func(d plan.Denial) { sent = append(sent, d) }}
+	for _, target := range []string{"/a", "/b", "/a", "/a"} {
+		l.Add(plan.Denial{Op: plan.OpWrite, Target: target})
+	}
+	want := []plan.Denial{{Op: plan.OpWrite, Target: "/a", Count: 1}, {Op: plan.OpWrite, Target: "/b", Count: 1}, {Op: plan.OpWrite, Target: "/a", Count: 2}}
+	if got := append(sent, l.Repeats()...); !slices.Equal(got, want) {
+		t.Errorf("got %v", got)
 	}
 }

@@ -1,0 +1,54 @@
+//go:build linux && (amd64 || arm64)
+
+package broker
+
+import (
+	"syscall"
+
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/ptrace"
+	"github.com/confine/confine/internal/core/linux/seccomp"
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// Reporter works out which failures are denials. It is told of decisions and
+// makes none, so every guarantee stands without it. Where it returns an errno,
+// that is a clearer one for a call that fails anyway, or zero.
+type Reporter interface {
+	// Answered gets the kernel's answer to a call that ran.
+	Answered(th *ptrace.Thread, rule *seccomp.Rule, errno syscall.Errno) syscall.Errno
+	// Refused gets a call that the broker has cancelled by its rule.
+	Refused(th *ptrace.Thread, rule *seccomp.Rule)
+	// RefusedChange gets a change to a file that is not known to be in a writable path.
+	RefusedChange(th *ptrace.Thread, op *decode.FileOp, errno syscall.Errno)
+	// RefusedConnection gets a destination, and the path of its file if it has one.
+	RefusedConnection(th *ptrace.Thread, to decode.Address, file string) syscall.Errno
+	// Reached gets a limit for which the broker has cancelled a call.
+	Reached(limit plan.Feature)
+	// Signaled gets a signal that is about to be delivered.
+	Signaled(th *ptrace.Thread, signal syscall.Signal)
+	// Close is called when no process is left.
+	Close()
+}
+
+// Run describes a run to its reporter.
+type Run struct {
+	Plan *plan.Sandbox
+	// Born returns how many processes and threads the run has had.
+	Born func() int
+	// Denied sends a denial to the supervisor.
+	Denied func(plan.Denial)
+}
+
+// NewReporter returns the reporter for one run.
+type NewReporter func(Run) Reporter
+
+type silent struct{}
+
+func (silent) Answered(*ptrace.Thread, *seccomp.Rule, syscall.Errno) syscall.Errno    { return 0 }
+func (silent) Refused(*ptrace.Thread, *seccomp.Rule)                                  {}
+func (silent) RefusedChange(*ptrace.Thread, *decode.FileOp, syscall.Errno)            {}
+func (silent) RefusedConnection(*ptrace.Thread, decode.Address, string) syscall.Errno { return 0 }
+func (silent) Reached(plan.Feature)                                                   {}
+func (silent) Signaled(*ptrace.Thread, syscall.Signal)                                {}
+func (silent) Close()                                                                 {}

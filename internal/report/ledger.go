@@ -1,0 +1,98 @@
+package report
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// The bounds of a Ledger. Tolerated denials have room of their own, so that a
+// flood of them cannot push out a real one.
+const (
+	maxReal      = 256
+	maxTolerated = 64
+	maxAttempts  = 1 << 15
+	maxTarget    = 4096
+)
+
+// Others is the target that counts the denials which found the list full.
+const Others = "(others)"
+
+// Ledger counts denials, in bounded memory. It is safe for concurrent use.
+type Ledger struct {
+	// Tolerate holds the caller's globs.
+	Tolerate []string
+	// Limits are the run's. They give the hints for the limits that it reaches.
+	Limits plan.Limits
+	// OnNew, if not nil, gets each denial when it is first recorded, one at a time.
+	OnNew func(plan.Denial)
+
+	mu              sync.Mutex
+	entries         []plan.Denial
+	index           map[ledgerKey]int
+	real, tolerated int
+	attempts        int
+}
+
+type ledgerKey struct {
+	op        plan.Op
+	target    string
+	tolerated bool
+}
+
+// Add records d, once if its Count is zero.
+func (l *Ledger) Add(d plan.Denial) { l.add(d, &l.real, maxReal) }
+
+// AddAttempt records a connection that the gateway may yet find to be granted.
+// Those have room of their own, and must pass through another ledger afterwards.
+func (l *Ledger) AddAttempt(d plan.Denial) { l.add(d, &l.attempts, maxAttempts) }
+
+func (l *Ledger) add(d plan.Denial, used *int, room int) {
+	d.Count = max(d.Count, 1)
+	d.Tolerated = d.Tolerated || tolerates(l.Tolerate, d)
+	if d.Op == plan.OpLimit {
+		d.Hint = limitHint(l.Limits, plan.Feature(d.Target))
+	}
+	if len(d.Target) > maxTarget {
+		d.Target, d.Hint = d.Target[:maxTarget], ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if d.Tolerated {
+		used, room = &l.tolerated, maxTolerated
+	}
+	key := ledgerKey{d.Op, d.Target, d.Tolerated}
+	if _, known := l.index[key]; !known && *used >= room && d.Op != plan.OpLimit {
+		d.Target, d.Hint, key.target = Others, "", Others
+	}
+	if at, known := l.index[key]; known {
+		l.entries[at].Count += d.Count
+		return
+	}
+	if l.index == nil {
+		l.index = map[ledgerKey]int{}
+	}
+	l.index[key] = len(l.entries)
+	l.entries = append(l.entries, d)
+	*used++
+	if l.OnNew != nil {
+		l.OnNew(d)
+	}
+}
+
+// List returns the denials in order of first appearance.
+func (l *Ledger) List() []plan.Denial {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.entries)
+}
+
+// Repeats returns each denial that came again, counted without its first time.
+func (l *Ledger) Repeats() []plan.Denial {
+	list := slices.DeleteFunc(l.List(), func(d plan.Denial) bool { return d.Count == 1 })
+	for i := range list {
+		list[i].Count--
+	}
+	return list
+}

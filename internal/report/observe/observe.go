@@ -1,0 +1,84 @@
+//go:build linux && (amd64 || arm64)
+
+package observe
+
+import (
+	"cmp"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/broker"
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/ptrace"
+	"github.com/confine/confine/internal/core/linux/seccomp"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report"
+)
+
+// reporter is the broker.Reporter of one run.
+type reporter struct {
+	plan   *plan.Sandbox
+	born   func() int
+	ledger report.Ledger
+}
+
+// New returns a reporter that sends each denial when it first sees it, and the
+// count of its repeats at the end.
+func New(run broker.Run) broker.Reporter {
+	return &reporter{plan: run.Plan, born: run.Born, ledger: report.Ledger{Tolerate: run.Plan.Tolerate, OnNew: run.Denied}}
+}
+
+// Close sends what has only been counted.
+func (r *reporter) Close() {
+	for _, d := range r.ledger.Repeats() {
+		r.ledger.OnNew(d)
+	}
+}
+
+// Answered reports a call if the sandbox is why it failed.
+func (r *reporter) Answered(th *ptrace.Thread, rule *seccomp.Rule, errno syscall.Errno) syscall.Errno {
+	switch rule.Do {
+	case seccomp.WatchPath:
+		r.reviewPath(th, rule.Path, errno)
+	case seccomp.WatchSignal:
+		r.reviewSignal(th, errno)
+	case seccomp.WatchMapping:
+		if errno == unix.ENOMEM && r.overAddressSpace(th) {
+			r.Reached(plan.MaxAddressSpace)
+		}
+	case seccomp.WatchAddress, seccomp.BrokerConnect:
+		return r.reviewAddress(th, errno)
+	default:
+	}
+	return errno
+}
+
+// Refused reports a call by what its rule says of it.
+func (r *reporter) Refused(th *ptrace.Thread, rule *seccomp.Rule) {
+	switch {
+	case rule.Name != "":
+		r.deny(plan.OpSyscall, rule.Name, rule.Hint)
+	case rule.Path != nil: // For its setuid bits.
+		r.deny(plan.OpMetadata, cmp.Or(decode.ReadFileOp(th, rule.Path).Target.Path, plan.Unknown), "")
+	case th.Call.Nr != unix.SYS_KILL || int32(th.Call.Args[1]) != 0: // Signal 0 only asks whether it exists.
+		r.deny(plan.OpSignal, strconv.Itoa(int(int32(th.Call.Args[rule.Target]))), "")
+	}
+}
+
+// RefusedChange reports a change that would have worked outside.
+func (r *reporter) RefusedChange(th *ptrace.Thread, op *decode.FileOp, errno syscall.Errno) {
+	r.reviewFileOp(th, op, errno)
+}
+
+func (r *reporter) deny(op plan.Op, target, hint string) {
+	r.ledger.Add(plan.Denial{Op: op, Target: target, Hint: hint})
+}
+
+// denyUnknown reports a refusal whose target cannot be read, unless that is because the thread is dying.
+func (r *reporter) denyUnknown(th *ptrace.Thread, op plan.Op) {
+	if !th.Gone() {
+		r.deny(op, plan.Unknown, "")
+	}
+}

@@ -1,0 +1,10 @@
+package confine
+
+import (
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report"
+)
+
+func newLedger(p *plan.Plan) *report.Ledger {
+	return &report.Ledger{Tolerate: p.Tolerate, Limits: p.Limits}
+}
