@@ -30,10 +30,12 @@ func must(t *testing.T, errs ...error) {
 	}
 }
 
-// waiting returns the descendants of this process whose working folder is root.
+// waiting returns the descendants of this process that have root mounted, and have given up their capabilities.
 func waiting(root string) (found []int) {
 	for pids := []string{strconv.Itoa(os.Getpid())}; len(pids) > 0; pids = pids[1:] {
-		if dir, _ := os.Readlink("/proc/" + pids[0] + "/cwd"); dir == root {
+		mounts, _ := os.ReadFile("/proc/" + pids[0] + "/mountinfo")
+		status, _ := os.ReadFile("/proc/" + pids[0] + "/status")
+		if strings.Contains(string(mounts), " "+root+" ") && strings.Contains(string(status), "CapPrm:\t0000000000000000") {
 			pid, _ := strconv.Atoi(pids[0])
 			found = append(found, pid)
 		}
