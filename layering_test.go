@@ -82,7 +82,7 @@ func TestLayering(t *testing.T) {
 }
 
 func TestOnlyTheSupervisorAndTheHelperStartProcesses(t *testing.T) {
-	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "sys.ForkChild"}
+	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "forkvm.ForkChild"}
 	// The conformance cases start their own victims and callers, never a user's command.
 	allowed := []string{"internal/core/supervise", "internal/core/linux/launcher", "internal/core/darwin", "internal/conformance"}
 	found := 0

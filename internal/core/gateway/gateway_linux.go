@@ -69,10 +69,10 @@ func start(router *router, inside Inside, deny func(plan.Denial)) (*Gateway, err
 // releases every goroutine and descriptor. Call it when the run is dead.
 func (g *Gateway) Close() { g.relay.close() }
 
-// Judge reviews a denial that the tracer inferred from an attempt on an address.
+// Review checks a denial that the tracer inferred from an attempt on an address.
 // It drops one that was granted, and puts the name in place of a stand-in. Any
 // other kind of denial passes unchanged.
-func (g *Gateway) Judge(d plan.Denial) (plan.Denial, bool) {
+func (g *Gateway) Review(d plan.Denial) (plan.Denial, bool) {
 	at, err := netip.ParseAddrPort(d.Target)
 	if d.Op != plan.OpConnect || err != nil {
 		return d, true

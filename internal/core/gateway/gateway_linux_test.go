@@ -295,7 +295,7 @@ func TestTheRunKeepsAGrantedPortOnItsLoopback(t *testing.T) {
 	}
 }
 
-func TestJudge(t *testing.T) {
+func TestReview(t *testing.T) {
 	r := startRun(t, grant(t, "allowed.test", "198.18.0.2:22", "["+remote6+"]:22"))
 	standIn := r.lookup("allowed.test").String()
 	for target, want := range map[string]string{
@@ -312,7 +312,7 @@ func TestJudge(t *testing.T) {
 		"/run/some.sock":              "/run/some.sock | earlier",
 	} {
 		got := ""
-		if d, kept := r.Judge(plan.Denial{Op: plan.OpConnect, Target: target, Hint: "earlier"}); kept {
+		if d, kept := r.Review(plan.Denial{Op: plan.OpConnect, Target: target, Hint: "earlier"}); kept {
 			got = d.Target + " | " + d.Hint
 		}
 		if got != want {
@@ -603,7 +603,7 @@ func BenchmarkThroughput(b *testing.B) {
 	needWorld(b)
 	const block = 128 << 10
 	s := serve(b, "127.0.0.1:0", func(c *net.TCPConn) {
-		_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{c}, make([]byte, block)) // The client judges.
+		_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{c}, make([]byte, block)) // The client checks what it gets.
 	})
 	r := startRun(b, Grants{Ports: []uint16{s.Port()}})
 	send := func(dial func(context.Context, netip.AddrPort) (*net.TCPConn, error)) func(*testing.B) {

@@ -49,7 +49,7 @@ func serveOn(t testing.TB, l *net.TCPListener, handle func(*net.TCPConn)) *serve
 
 // echo hides the connection's type, so that io.Copy takes no pipes.
 func echo(c *net.TCPConn) {
-	_, _ = io.CopyBuffer(struct{ io.Writer }{c}, struct{ io.Reader }{c}, make([]byte, 4096)) // The client judges.
+	_, _ = io.CopyBuffer(struct{ io.Writer }{c}, struct{ io.Reader }{c}, make([]byte, 4096)) // The client checks what it gets.
 }
 
 // echoes reports whether c leads to an echo server.

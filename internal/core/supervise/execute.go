@@ -108,7 +108,7 @@ func (l *link) converse() plan.Outcome {
 func (l *link) pass(d plan.Denial) {
 	refused := true
 	if l.gateway != nil {
-		d, refused = l.gateway.Judge(d)
+		d, refused = l.gateway.Review(d)
 	}
 	if refused {
 		l.Denied(d)

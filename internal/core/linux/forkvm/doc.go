@@ -1,2 +1,3 @@
-// Package forkvm assembles the lists of system calls that a child performs.
+// Package forkvm is the forked interpreter: it assembles scripts of system calls,
+// and forks the children that perform them outside Go's runtime.
 package forkvm

@@ -67,18 +67,18 @@ type Script struct {
 	book   *Book
 	base   uint64
 	data   []byte
-	ops    []sys.Op
+	ops    []Op
 	labels []*Label
 	steady bool
 }
 
 // New starts a script. The one before it must have been assembled.
 func (b *Book) New() *Script {
-	base, _ := sys.ArenaAddress() // Without an arena no child starts, and ForkChild says why.
+	base, _ := ArenaAddress() // Without an arena no child starts, and ForkChild says why.
 	s := &b.script
 	if s.book == nil {
 		const usualSteps, usualCalls = 96, 256
-		b.steps, s.data, s.ops = make([]Step, 0, usualSteps), make([]byte, 0, 4096), make([]sys.Op, 0, usualCalls)
+		b.steps, s.data, s.ops = make([]Step, 0, usualSteps), make([]byte, 0, 4096), make([]Op, 0, usualCalls)
 	}
 	*s = Script{book: b, base: base, data: s.data[:0], ops: s.ops[:0]}
 	s.Doing("set up", "")
@@ -137,7 +137,7 @@ type Call struct {
 
 // Call adds a system call, which must succeed.
 func (s *Script) Call(nr uint64, args ...Arg) Call {
-	op := sys.Op{Nr: nr, Step: uint64(len(s.book.steps) - 1)}
+	op := Op{Nr: nr, Step: uint64(len(s.book.steps) - 1)}
 	for i, arg := range args {
 		value, indirect := arg.word()
 		op.Args[i] = value
@@ -171,7 +171,7 @@ func (c Call) Allow(errno syscall.Errno) Call {
 }
 
 // AllowAny lets the call fail in any way.
-func (c Call) AllowAny() Call { return c.Allow(syscall.Errno(sys.AnyErrno)) }
+func (c Call) AllowAny() Call { return c.Allow(syscall.Errno(AnyErrno)) }
 
 // Else jumps to label when the call fails in the way allowed.
 func (c Call) Else(label *Label) Call {
@@ -192,13 +192,13 @@ func (s *Script) Mark(label *Label) {
 }
 
 // JumpIfEqual jumps to label if a equals b.
-func (s *Script) JumpIfEqual(a, b Arg, label *Label) { s.Call(sys.OpJumpIfEqual, a, b).Else(label) }
+func (s *Script) JumpIfEqual(a, b Arg, label *Label) { s.Call(OpJumpIfEqual, a, b).Else(label) }
 
 // Jump jumps to label.
 func (s *Script) Jump(label *Label) { s.JumpIfEqual(Int(0), Int(0), label) }
 
 // Set stores value in cell.
-func (s *Script) Set(cell Cell, value Arg) { s.Call(sys.OpSet, value).Into(cell) }
+func (s *Script) Set(cell Cell, value Arg) { s.Call(OpSet, value).Into(cell) }
 
 // Close closes a descriptor.
 func (s *Script) Close(fd Arg) { s.Call(unix.SYS_CLOSE, fd) }
@@ -218,7 +218,7 @@ func (s *Script) Assemble() (Code, error) {
 	}
 	for i := range s.ops {
 		op := &s.ops[i]
-		if op.Nr < sys.OpJumpIfEqual && op.Allowed != sys.AnyErrno && op.Indirect&steadyMark == 0 {
+		if op.Nr < OpJumpIfEqual && op.Allowed != AnyErrno && op.Indirect&steadyMark == 0 {
 			s.book.required++
 			if s.book.required == s.book.Fail {
 				const noSuchCall = 1023
@@ -228,10 +228,10 @@ func (s *Script) Assemble() (Code, error) {
 	}
 	offset, ops := uint64(s.Data(nil))-s.base, sys.Bytes(s.ops...)
 	size := len(s.data) + len(ops)
-	if size > sys.ArenaSize {
+	if size > ArenaSize {
 		return nil, unix.E2BIG
 	}
-	return Code{sys.Bytes(sys.Header{Size: uint64(size), OpsOffset: offset, OpCount: uint64(len(s.ops))}), s.data, ops}, nil
+	return Code{sys.Bytes(Header{Size: uint64(size), OpsOffset: offset, OpCount: uint64(len(s.ops))}), s.data, ops}, nil
 }
 
 // message adds a msghdr for size bytes at data and count descriptors, and
@@ -256,24 +256,24 @@ func (s *Script) message(data Address, size, count int) (Address, []Cell) {
 // ReceiveDescriptors reads one byte from the control socket, with count descriptors.
 func (s *Script) ReceiveDescriptors(count int) []Cell {
 	header, cells := s.message(s.Words(0), 1, count)
-	s.Call(unix.SYS_RECVMSG, Int(sys.ControlFD), header, Int(unix.MSG_CMSG_CLOEXEC))
+	s.Call(unix.SYS_RECVMSG, Int(ControlFD), header, Int(unix.MSG_CMSG_CLOEXEC))
 	return cells
 }
 
-// Report writes a sys.Report to the control socket, with descriptors.
+// Report writes a Report to the control socket, with descriptors.
 func (s *Script) Report(kind int32, values []Arg, fds ...Cell) {
-	report := sys.Bytes(sys.Report{Kind: kind})
+	report := sys.Bytes(Report{Kind: kind})
 	at := s.Data(report)
 	for i, value := range values {
 		s.Set(Cell(at)+Cell(4+4*i), value)
 	}
 	if len(fds) == 0 {
-		s.Call(unix.SYS_WRITE, Int(sys.ControlFD), at, Int(len(report)))
+		s.Call(unix.SYS_WRITE, Int(ControlFD), at, Int(len(report)))
 		return
 	}
 	header, cells := s.message(at, len(report), len(fds))
 	for i, fd := range fds {
 		s.Set(cells[i], fd)
 	}
-	s.Call(unix.SYS_SENDMSG, Int(sys.ControlFD), header, Int(unix.MSG_NOSIGNAL))
+	s.Call(unix.SYS_SENDMSG, Int(ControlFD), header, Int(unix.MSG_NOSIGNAL))
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/forkvm"
 	"github.com/confine/confine/internal/core/linux/setup"
 	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
@@ -67,7 +68,7 @@ type SocketMaker struct {
 func (m *SocketMaker) Socket(domain, typ, proto int) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var report sys.Report
+	var report forkvm.Report
 	var parcel wire.Parcel
 	err := m.Conn.Write(sys.Bytes(int32(domain), int32(typ), int32(proto)))
 	if err == nil {

@@ -98,7 +98,7 @@ func (b *sandbox) fork() *plan.Failure {
 	if failure := b.send(func(s *forkvm.Script) { setup.Isolate(s, b.isolation) }); failure != nil {
 		return failure
 	}
-	b.reaper, err = sys.ForkChild(setup.CloneFlags(b.isolation), pair[1])
+	b.reaper, err = forkvm.ForkChild(setup.CloneFlags(b.isolation), pair[1])
 	if err != nil {
 		if b.isolation.Namespaced() {
 			return b.stepFailed(forkvm.Step{What: "make namespaces", Isolates: true}, err)
@@ -141,7 +141,7 @@ func (b *sandbox) prepare(p *plan.Sandbox, terminal []int) *plan.Failure {
 
 func (b *sandbox) awaitCommand() *plan.Failure {
 	for {
-		var report sys.Report
+		var report forkvm.Report
 		b.children.Await()
 		parcel, err := b.children.Read(sys.View(&report))
 		switch {
@@ -150,7 +150,7 @@ func (b *sandbox) awaitCommand() *plan.Failure {
 		case report.Kind == setup.ReportResolver:
 			b.gateway = parcel
 			continue
-		case report.Kind == sys.ReportFailed:
+		case report.Kind == forkvm.ReportFailed:
 			return b.reported(report)
 		case report.Kind != setup.ReportForked:
 			return plan.Fail(plan.Setup, "the command's process ended during set-up")
@@ -167,9 +167,9 @@ func (b *sandbox) awaitCommand() *plan.Failure {
 
 // explainLoss finds out why the command's process could not be held.
 func (b *sandbox) explainLoss(err error) *plan.Failure {
-	var report sys.Report
+	var report forkvm.Report
 	if errors.Is(err, unix.ESRCH) {
-		if _, err := b.children.Read(sys.View(&report)); err == nil && report.Kind == sys.ReportFailed {
+		if _, err := b.children.Read(sys.View(&report)); err == nil && report.Kind == forkvm.ReportFailed {
 			return b.reported(report)
 		}
 	}
@@ -187,7 +187,7 @@ func (b *sandbox) attach(p *plan.Sandbox, table *seccomp.Table) *plan.Failure {
 		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
 	}
 	if p.Guards.Sockets == plan.SocketsBrokered {
-		fd, err := unix.PidfdGetfd(b.pidfd, sys.ControlFD, 0)
+		fd, err := unix.PidfdGetfd(b.pidfd, forkvm.ControlFD, 0)
 		if err != nil {
 			return b.refused(plan.Borrowing, "borrow a descriptor of the command's", err)
 		}
@@ -233,7 +233,7 @@ func (b *sandbox) write(code forkvm.Code, fds ...int) {
 	}
 }
 
-func (b *sandbox) reported(failed sys.Report) *plan.Failure {
+func (b *sandbox) reported(failed forkvm.Report) *plan.Failure {
 	return b.stepFailed(b.book.Step(failed.Values[0]), syscall.Errno(failed.Values[1]))
 }
 

@@ -209,7 +209,7 @@ func (s *session) follow(b *sandbox, launchCode forkvm.Code) {
 		out.Started = s.started && !stillborn
 	}()
 	for {
-		var report sys.Report
+		var report forkvm.Report
 		if _, err := b.children.Read(sys.View(&report)); err != nil {
 			s.lostReaper(err)
 			return
@@ -217,7 +217,7 @@ func (s *session) follow(b *sandbox, launchCode forkvm.Code) {
 		switch v := report.Values; report.Kind {
 		case setup.ReportCanary:
 			s.offer(launchCode, syscall.Errno(max(-v[0], 0)))
-		case sys.ReportFailed:
+		case forkvm.ReportFailed:
 			// A process that died of a failed step cannot be traced either, which is no fault of the host's.
 			out.Failure, stillborn = b.reported(report), v[0] >= s.launchStep
 			s.signal(unix.SIGKILL)

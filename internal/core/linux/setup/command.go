@@ -93,7 +93,7 @@ func blankStreams(s *forkvm.Script, terminal forkvm.Cell) {
 	for fd := range 3 {
 		s.Call(unix.SYS_DUP3, null, num(fd), num(0))
 	}
-	s.Call(unix.SYS_FCNTL, num(sys.ControlFD), num(unix.F_SETFD), num(unix.FD_CLOEXEC))
+	s.Call(unix.SYS_FCNTL, num(forkvm.ControlFD), num(unix.F_SETFD), num(unix.FD_CLOEXEC))
 }
 
 // boundCapabilities keeps every descendant from gaining any, and leaves those in

@@ -139,7 +139,7 @@ func Build(s *forkvm.Script, p *plan.Sandbox, hasTerminal bool) {
 }
 
 func closeOthers(s *forkvm.Script) {
-	s.Call(unix.SYS_CLOSE_RANGE, num(sys.ControlFD+1), num(1<<32-1))
+	s.Call(unix.SYS_CLOSE_RANGE, num(forkvm.ControlFD+1), num(1<<32-1))
 }
 
 // reap waits for the command, then until no process is left.
@@ -176,7 +176,7 @@ func reap(s *forkvm.Script, command forkvm.Cell, ownPids bool) {
 	usage := forkvm.Cell(s.Data(sys.Bytes(unix.Rusage{})))
 	s.Call(unix.SYS_GETRUSAGE, num(unix.RUSAGE_CHILDREN), forkvm.Address(usage))
 	s.Report(ReportSwept, args{usage, usage + 8, usage + 16, usage + 24, usage + 32})
-	s.Call(unix.SYS_READ, num(sys.ControlFD), forkvm.Address(usage), num(1)).AllowAny() // Its exit is costly, so the helper chooses when.
+	s.Call(unix.SYS_READ, num(forkvm.ControlFD), forkvm.Address(usage), num(1)).AllowAny() // Its exit is costly, so the helper chooses when.
 	s.Exit()
 }
 
@@ -190,7 +190,7 @@ func awaitStragglers(s *forkvm.Script) {
 	s.Jump(&look)
 	s.Mark(&some)
 	s.Report(ReportStragglers, nil)
-	s.Call(unix.SYS_READ, num(sys.ControlFD), s.Words(0), num(1)).AllowAny()
+	s.Call(unix.SYS_READ, num(forkvm.ControlFD), s.Words(0), num(1)).AllowAny()
 	s.Mark(&none)
 }
 
@@ -198,12 +198,12 @@ func awaitStragglers(s *forkvm.Script) {
 func makeSockets(s *forkvm.Script, socket forkvm.Cell) {
 	var next, asked, failed forkvm.Label
 	s.Doing("make a socket", "")
-	s.Call(unix.SYS_DUP3, socket, num(sys.ControlFD))
-	s.Call(unix.SYS_CLOSE_RANGE, num(0), num(sys.ControlFD-1))
+	s.Call(unix.SYS_DUP3, socket, num(forkvm.ControlFD))
+	s.Call(unix.SYS_CLOSE_RANGE, num(0), num(forkvm.ControlFD-1))
 	closeOthers(s)
 	kind := forkvm.Cell(s.Words(0, 0))
 	s.Mark(&next)
-	s.JumpIfEqual(s.Call(unix.SYS_READ, num(sys.ControlFD), forkvm.Address(kind), num(12)).Result(), num(12), &asked)
+	s.JumpIfEqual(s.Call(unix.SYS_READ, num(forkvm.ControlFD), forkvm.Address(kind), num(12)).Result(), num(12), &asked)
 	s.Exit()
 	s.Mark(&asked)
 	made := s.Call(unix.SYS_SOCKET, kind, kind+4, kind+8).AllowAny().Else(&failed).Result()

@@ -2,7 +2,7 @@
 
 package setup
 
-// The kinds of sys.Report that the children send.
+// The kinds of forkvm.Report that the children send.
 const (
 	ReportResolver   = iota + 1 // with the DNS socket
 	ReportForked                // from the command, with a descriptor of each tmpfs

@@ -126,3 +126,10 @@ func (t Tracee) Traced() bool {
 	var info unix.Siginfo
 	return t > 0 && unix.Waitid(unix.P_PID, int(t), &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WNOTHREAD, nil) == nil
 }
+
+// IgnoreChildSignals spares this process a signal, and Go's handler for it, each
+// time that a tracee stops. Waiting for children works as before.
+func IgnoreChildSignals() {
+	var defaultAction [4]uint64
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0) // Only a saving.
+}

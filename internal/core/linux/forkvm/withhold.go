@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package sys
+package forkvm
 
 import (
 	"reflect"
@@ -88,11 +88,4 @@ func withholdVariables() {
 			advise(h.address, h.size, unix.MADV_DONTFORK)
 		}
 	}
-}
-
-// IgnoreChildSignals spares this process a signal, and Go's handler for it, each
-// time that a tracee stops. Waiting for children works as before.
-func IgnoreChildSignals() {
-	var defaultAction [4]uint64
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0) // Only a saving.
 }

@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package sys
+package forkvm
 
 import (
 	"os"
@@ -90,16 +90,6 @@ func arena() (unsafe.Pointer, error) {
 func ArenaAddress() (uint64, error) {
 	base, err := arena()
 	return uint64(uintptr(base)), err
-}
-
-// Bytes returns the memory of values, which must hold no pointers.
-func Bytes[T any](values ...T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(values[0])))
-}
-
-// View returns the memory of *value, which must hold no pointers, for filling in.
-func View[T any](value *T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
 }
 
 // childState is the working memory of a child, which has next to no stack.
