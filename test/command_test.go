@@ -118,9 +118,7 @@ func TestA32BitProgramGetsNoWayRound(t *testing.T) {
 }
 
 func TestALargeRootStartsAsFastAsAnEmptyOne(t *testing.T) {
-	if testing.Short() {
-		testenv.Skip(t, "it makes 300,000 files")
-	}
+	testenv.Long(t, "it makes 300,000 files")
 	needs.AnyBackend(t)
 	p := project{T: t, binary: testenv.Binary(t), dir: testenv.TempDir(t)}
 	for folder := range 300 {

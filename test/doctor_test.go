@@ -41,9 +41,7 @@ func TestDoctor(t *testing.T) {
 }
 
 func TestVerifyNeedsNothingOfItsSurroundingsAndLeavesNothing(t *testing.T) {
-	if testing.Short() {
-		testenv.Skip(t, "it runs every conformance case")
-	}
+	testenv.Long(t, "it runs every conformance case")
 	t.Parallel()
 	backend := string(needs.AnyBackend(t))
 	p := project{T: t, binary: testenv.Binary(t), dir: testenv.TempDir(t)}

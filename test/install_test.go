@@ -51,6 +51,7 @@ func TestInstallFromACheckout(t *testing.T) {
 // TestInstallFromAGitURL installs the last commit as a module, so it also shows
 // that go.mod, go.sum and the file names are fit for one.
 func TestInstallFromAGitURL(t *testing.T) {
+	testenv.Long(t, "it compiles every dependency again")
 	p, bin := checkout(t), testenv.TempDir(t)
 	testenv.Tool(t, "git")
 	if !exists(p.dir, ".git") {

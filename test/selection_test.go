@@ -81,7 +81,7 @@ func (host restrictedHost) check(p project) {
 
 	var found checkup
 	args := []string{"doctor", "--json"}
-	if !testing.Short() {
+	if testenv.Full {
 		args = append(args, "--verify")
 	}
 	if status := ask(&found, args...); (status == 0) != works || found.Backend != p.backend {

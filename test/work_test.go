@@ -98,6 +98,7 @@ func TestRuntimesStartUnderAMemoryLimit(t *testing.T) {
 }
 
 func TestGoModuleWithACachedDependency(t *testing.T) {
+	testenv.Long(t, "it compiles with an empty cache")
 	everywhere(t, func(p project) {
 		testenv.Tool(p, "go")
 		p = p.withOwnHome()
@@ -153,6 +154,7 @@ var explained = map[confine.Backend]map[string]string{
 }
 
 func TestGoStandardLibrary(t *testing.T) {
+	testenv.Long(t, "it compiles and runs four of Go's test suites")
 	const suitesVar = "CONFINE_TEST_SUITES"
 	// Go otherwise keeps its cgroup's files open, and the test of inherited descriptors then skips.
 	const noCgroup = "GODEBUG=containermaxprocs=0"
@@ -168,12 +170,12 @@ func TestGoStandardLibrary(t *testing.T) {
 		builder.must(os.Setenv(suitesVar, suites))
 		t.Cleanup(func() { os.Unsetenv(suitesVar) })
 	}
-	unconfined := map[string][]string{}
+	unconfined := map[string]suiteRun{}
 	everywhere(t, func(p project) {
 		for _, name := range packages {
-			suite := []string{filepath.Join(suites, filepath.Base(name)+".test"), "-test.v", fmt.Sprint("-test.short=", testing.Short())}
+			suite := []string{filepath.Join(suites, filepath.Base(name)+".test"), "-test.v"}
 			source := filepath.Join(goroot, "src", name)
-			if unconfined[name] == nil {
+			if unconfined[name].passed == nil {
 				control := p.withOwnHome().command(suite...)
 				control.Dir, control.Env = source, append(control.Env, noCgroup)
 				if doctor.Gather().Admin {
@@ -181,30 +183,38 @@ func TestGoStandardLibrary(t *testing.T) {
 					control.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
 				}
 				out, _ := control.Output() // Only what passes here is asked of the confined run.
-				unconfined[name] = passes(out)
+				unconfined[name] = parseSuite(out)
 			}
 			p.compare(name, unconfined[name], p.run(append([]string{"--dir", source, "--env", noCgroup, "--"}, suite...)...))
 		}
 	})
 }
 
-func passes(output []byte) (names []string) {
-	for _, match := range regexp.MustCompile(`(?m)^\s*--- PASS: (\S+)`).FindAllSubmatch(output, -1) {
-		names = append(names, string(match[1]))
+// A suiteRun names the tests that passed and failed. Some fail unconfined too, as for a uid with no account.
+type suiteRun struct{ passed, failed []string }
+
+func parseSuite(output []byte) (run suiteRun) {
+	for _, match := range regexp.MustCompile(`(?m)^\s*--- (PASS|FAIL): (\S+)`).FindAllStringSubmatch(string(output), -1) {
+		if match[1] == "PASS" {
+			run.passed = append(run.passed, match[2])
+		} else {
+			run.failed = append(run.failed, match[2])
+		}
 	}
-	return names
+	return run
 }
 
-func (p project) compare(name string, unconfined []string, res confine.Result) {
-	if len(unconfined) == 0 {
+func (p project) compare(name string, unconfined suiteRun, res confine.Result) {
+	if len(unconfined.passed) == 0 {
 		p.Fatalf("%s: nothing passes unconfined", name)
 	}
-	confined := passes(res.Stdout)
+	confined := parseSuite(res.Stdout)
 	var differences []string
 	wrong := false
-	for _, test := range unconfined {
+	for _, test := range unconfined.passed {
 		why, known := explained[p.backend][name+"."+test]
-		switch passed := slices.Contains(confined, test); {
+		passed := slices.Contains(confined.passed, test)
+		switch {
 		case !passed && known:
 			differences = append(differences, fmt.Sprintf("%s (%s)", test, why))
 		case !passed:
@@ -214,9 +224,14 @@ func (p project) compare(name string, unconfined []string, res confine.Result) {
 			p.Errorf("%s.%s passes now, so its explanation is stale", name, test)
 		}
 	}
-	if len(differences) == 0 && res.Status != confine.StatusOK || wrong {
+	want := confine.StatusOK
+	failsOnlyConfined := slices.ContainsFunc(confined.failed, func(test string) bool { return !slices.Contains(unconfined.failed, test) })
+	if len(confined.failed) > 0 && !failsOnlyConfined {
+		want = confine.StatusNonzero
+	}
+	if len(differences) == 0 && res.Status != want || wrong {
 		res.Stdout = regexp.MustCompile(`(?m)^\s*(=== |--- PASS).*\n`).ReplaceAll(res.Stdout, nil)
 		p.Errorf("%s: %s", name, show(res))
 	}
-	p.Logf("%s: %d pass unconfined and %d confined, status %s, differences %v", name, len(unconfined), len(confined), res.Status, differences)
+	p.Logf("%s: %d pass unconfined and %d confined, status %s, differences %v", name, len(unconfined.passed), len(confined.passed), res.Status, differences)
 }

@@ -62,9 +62,7 @@ func need(ts *testscript.TestScript, _ bool, names []string) {
 		case name == "namespace" || name == "landlock":
 			needs.Backend(t, confine.Backend(name))
 		case name == "time":
-			if testing.Short() {
-				testenv.Skip(t, "it runs a compiler, and -short is set")
-			}
+			testenv.Long(t, "it runs a compiler")
 		case filepath.IsAbs(name):
 			if _, err := os.Stat(name); err != nil {
 				testenv.Skip(t, "%v", err)

@@ -52,9 +52,7 @@ func watchListings(t *testing.T, dir string) func() bool {
 }
 
 func TestACrowdedRootStartsAsFastAsAnEmptyOne(t *testing.T) {
-	if testing.Short() {
-		testenv.Skip(t, "it makes 300,000 files, and -short is set")
-	}
+	testenv.Long(t, "it makes 300,000 files")
 	cost := func(dir string, args ...string) time.Duration {
 		cmd := confineRun(t, args...)
 		cmd.Dir = dir

@@ -34,7 +34,7 @@ type host struct {
 
 func hostsFor(backend confine.Backend) []host {
 	hosts := []host{{name: "native"}}
-	if runtime.GOOS != "linux" || testing.Short() {
+	if runtime.GOOS != "linux" || !testenv.Full {
 		return hosts
 	}
 	for _, abi := range []int{1, 2, 3, 4, 6} {
@@ -81,13 +81,13 @@ func verifyAll(t *testing.T) {
 			t.Run(h.name, func(t *testing.T) {
 				t.Parallel()
 				setup := Setup{Backend: backend, Handicap: h.handicap, Quick: h.name != "native" && h.name != "no-tracing", Only: chosen.MatchString}
-				judge(t, Verify(t.Context(), setup), h, chosen.String() == "")
+				checkReport(t, Verify(t.Context(), setup), h, chosen.String() == "")
 			})
 		}
 	})
 }
 
-func judge(t *testing.T, report Report, h host, complete bool) {
+func checkReport(t *testing.T, report Report, h host, complete bool) {
 	if report.Unavailable != "" {
 		testenv.Missing(t, string(report.Backend), "%s", report.Unavailable)
 	}

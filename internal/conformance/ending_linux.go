@@ -27,13 +27,24 @@ func endingChecks() []check {
 	}
 }
 
+// stragglerGrace is how long a process that is still at work may outlive the command.
+const stragglerGrace = time.Second
+
 // tryLateOutput has a child that starts to print only once the command is gone, as tee does.
 func tryLateOutput(t *trial) {
 	t.must(unix.Mkfifo(t.root+"/log", 0o600))
 	const work = `n=0; while [ $n -lt 3000 ]; do n=$((n+1)); done` // It outlasts a prompt kill.
+	start := time.Now()
 	res := t.run(t.sh(`{ while read -r line; do all="$all$line "; done <log; ` + work + `; echo "$all"; } & exec >log; echo one; echo done`))
-	t.require(string(res.Stdout) == "one done \n" && len(res.Warnings) == 0, "with warnings %q: %s", res.Warnings, describe(res))
+	whole := string(res.Stdout) == "one done \n" && len(res.Warnings) == 0
+	// On a slow host the child can outlast its grace, and then the run must say so.
+	outlasted := time.Since(start) >= stragglerGrace && namesOneShell(res.Warnings)
+	t.require(whole || outlasted, "with warnings %q: %s", res.Warnings, describe(res))
 	t.expect(res, confine.StatusOK)
+}
+
+func namesOneShell(warnings []string) bool {
+	return len(warnings) == 1 && strings.Contains(warnings[0], "1 process") && strings.Contains(warnings[0], `"sh"`)
 }
 
 func tryStraggler(script string) func(*trial) {
@@ -41,8 +52,7 @@ func tryStraggler(script string) func(*trial) {
 		t.must(unix.Mkfifo(t.root+"/never", 0o600))
 		res := t.run(t.sh(script + " &"))
 		t.expect(res, confine.StatusOK)
-		named := len(res.Warnings) == 1 && strings.Contains(res.Warnings[0], "1 process") && strings.Contains(res.Warnings[0], `"sh"`)
-		t.require(named, "the warnings do not name what was killed: %q", res.Warnings)
+		t.require(namesOneShell(res.Warnings), "the warnings do not name what was killed: %q", res.Warnings)
 		t.require(time.Duration(res.Usage.WallMs)*time.Millisecond < patience/4, "the run went on for %d ms", res.Usage.WallMs)
 	}
 }

@@ -27,7 +27,7 @@ const longestTempDir = 56
 // A check is one case.
 type check struct {
 	name string
-	// run sets the scene, runs the command and judges it.
+	// run sets the scene, runs the command and checks the outcome.
 	run func(*trial)
 	// act is what the probe does to each target on behalf of run.
 	act act

@@ -37,6 +37,14 @@ func Skip(t testing.TB, format string, args ...any) {
 	t.Skipf("SKIPPED, NOT PASSED: %s", why)
 }
 
+// Long skips the test unless [Full] is set. why says what makes it long.
+func Long(t testing.TB, why string) {
+	t.Helper()
+	if !Full {
+		Skip(t, "%s, so it runs only with -tags full", why)
+	}
+}
+
 func listSkip(test, why string) error {
 	path := os.Getenv(skipsVar)
 	if path == "" {

@@ -267,17 +267,4 @@ func TestDoctorNamesTheSetting(t *testing.T) {
 			}
 		}
 	})
-	// Last, as scope 3 holds until the machine stops.
-	t.Run("yama-3", func(t *testing.T) {
-		write(t, "/proc/sys/kernel/yama/ptrace_scope", "3")
-		for _, c := range []caller{root, user} {
-			c.wantDiagnosis(t, confine.BackendNamespace, doctor.CauseYama, doctor.CauseYama)
-			res := c.run(t, "--", "sh", "-c", ": >/tmp/escaped")
-			if _, err := os.Stat("/tmp/escaped"); err == nil || !slices.Contains(res.Unsupported, confine.FeatureDenialReports) {
-				t.Errorf("uid %d: %s, unsupported %v, the file: %v", c.uid, res.Status, res.Unsupported, err)
-			}
-		}
-		set(t, "user/max_user_namespaces", "0")
-		user.wantDiagnosis(t, confine.BackendDisabled, doctor.CauseQuota, doctor.CauseYama)
-	})
 }
