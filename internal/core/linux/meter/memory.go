@@ -37,19 +37,20 @@ func (w *Watch) measure(floor int64) int64 {
 	return stored + private + max(resident, outOfSight)
 }
 
-// shares adds up the processes' shares. The pages that one gives up after it has
-// been read pass to those that are read later, so they are taken off its share.
+// shares adds up the processes' shares. If one gives up pages after it has been
+// read, those that it had in common pass to the processes that are read later,
+// so they are taken off its share. Those that it had to itself still count.
 func (w *Watch) shares(processes []process) (private, shared int64) {
-	parts := make([]struct{ private, shared int64 }, len(processes))
+	parts := make([]share, len(processes))
 	for i, p := range processes {
-		parts[i].private, parts[i].shared = p.share(&w.shared)
+		parts[i] = p.share(&w.shared)
 	}
 	for i, part := range parts {
 		var lost int64
 		if p := processes[i]; i < len(parts)-1 {
 			lost = max(p.bound-boundOf(read(p.dir+"/status")), 0)
 		}
-		private += max(part.private-lost, 0)
+		private += part.private - min(lost, part.inherited)
 		shared += max(part.shared-max(lost-part.private, 0), 0)
 	}
 	return private, shared
@@ -101,24 +102,35 @@ func boundOf(status []byte) int64 {
 	return kibibytes(status, "RssAnon", "RssShmem", "VmSwap", "VmPTE", "HugetlbPages")
 }
 
-// share is the process's part of the private pages that it maps, and of the
+// share is a process's part of the private pages that it maps, and of the
 // shared ones that are not in a file which is counted whole.
-func (p process) share(counted *sharedMemory) (private, shared int64) {
+type share struct {
+	private, shared int64
+	// inherited is at least the part of private that a fork left in other processes too.
+	inherited int64
+}
+
+func (p process) share(counted *sharedMemory) share {
 	if p.bound == 0 {
-		return 0, 0
+		return share{}
 	}
 	rollup, err := os.ReadFile(p.dir + "/smaps_rollup")
 	if os.IsPermission(err) {
-		return p.bound, 0 // It has made itself unreadable.
+		return share{private: p.bound, inherited: p.bound} // It has made itself unreadable.
 	}
-	private = kibibytes(rollup, "Pss_Anon", "SwapPss", "Private_Hugetlb") + kibibytes(read(p.dir+"/status"), "VmPTE")
+	charged, mapped := kibibytes(rollup, "Pss_Anon", "SwapPss"), kibibytes(rollup, "Anonymous", "Swap")
+	part := share{
+		private: charged + kibibytes(rollup, "Private_Hugetlb") + kibibytes(read(p.dir+"/status"), "VmPTE"),
+		// The others are charged at least as much for such a page as this process is.
+		inherited: min(charged, max(mapped-charged, 0)),
+	}
 	if field(rollup, "Pss_Shmem") == 0 {
-		return private, 0
+		return part
 	}
 	for _, m := range sharedMappings(p.dir + "/smaps") {
 		if _, whole := counted.files[m.inode]; !whole {
-			shared += m.resident
+			part.shared += m.resident
 		}
 	}
-	return private, shared
+	return part
 }
