@@ -72,15 +72,15 @@ func (b *builder) requests() {
 // otherRequests allows by list. A file system's own requests pass by Landlock,
 // and some pass by the mounts too: a snapshot copies a tree with what is hidden in it.
 func (b *builder) otherRequests() {
-	allow := Rule{Nr: unix.SYS_IOCTL, Do: Allow}
-	b.add(allow, inFamily(terminalFamily))
-	b.add(allow, inFamily(socketFamily))
+	allow := func(why string, when Cond) { b.add(Rule{Nr: unix.SYS_IOCTL, Do: Allow, Why: why}, when) }
+	allow("programs need the other terminal requests", inFamily(terminalFamily))
+	allow("a socket request that changes the network needs a capability", inFamily(socketFamily))
 	for _, request := range harmlessRequests {
-		b.add(allow, is(1, request))
+		allow("it only asks, or writes to a file that is open for writing", is(1, request))
 	}
 	if !b.SharedHost {
 		for _, f := range []family{epollFamily, namespaceFamily, pidfdFamily} {
-			b.add(allow, inFamily(f))
+			allow("epoll, namespace and pidfd requests stay within the run's namespaces", inFamily(f))
 		}
 	}
 	if !b.Devices {

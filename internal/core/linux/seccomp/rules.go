@@ -3,6 +3,7 @@
 package seccomp
 
 import (
+	"cmp"
 	"sync"
 	"syscall"
 
@@ -56,8 +57,25 @@ type builder struct {
 	rules []Rule
 }
 
+// reasons holds the reason of each action that has only one.
+var reasons = [...]string{
+	WatchPath:     "a blocked access to a file is reported",
+	WatchAddress:  "a blocked address is reported",
+	WatchSignal:   "a blocked signal is reported",
+	WatchMapping:  "a mapping past the address-space limit is reported",
+	Measure:       "memory can come and go between two samples",
+	Spawn:         "processes and threads count against a limit",
+	BrokerPath:    "neither a mount nor Landlock checks this change",
+	BrokerConnect: "Landlock does not check a connection to a socket file",
+	VetTarget:     "it can name a process outside the run",
+	RefuseSetuid:  "the file would lend its owner's rights to whoever runs it",
+	Unpack:        "its flags are in memory, which a filter cannot read",
+	AskForAccess:  "an open that asks for no access passes by Landlock",
+	Pretend:       "a substitute socket must get as far as naming its destination, to be reported",
+}
+
 func (b *builder) add(r Rule, when ...Cond) {
-	r.When = when
+	r.When, r.Why = when, cmp.Or(r.Why, reasons[r.Do])
 	if r.Nr >= 0 {
 		b.rules = append(b.rules, r)
 	}
@@ -97,9 +115,8 @@ func (b *builder) kernelSurface() {
 	b.refuse(unix.SYS_SECCOMP, "seccomp(listener)", unix.EPERM, "a listener outranks the tracer",
 		anyOf(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))
 	for _, nr := range []int64{unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER, unix.SYS_LISTNS, sys.Uselib} {
-		b.add(Rule{Nr: nr, Do: Fail, Errno: unix.ENOSYS})
+		b.add(Rule{Nr: nr, Do: Fail, Errno: unix.ENOSYS, Why: "programs do without it, so its code stays out of reach"})
 	}
-	// These need a capability, so they fail anyway. Their code stays out of reach.
 	for _, nr := range []int64{
 		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_MOUNT_SETATTR,
 		unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_MOVE_MOUNT, unix.SYS_FSOPEN, unix.SYS_FSCONFIG,
@@ -107,7 +124,7 @@ func (b *builder) kernelSurface() {
 		unix.SYS_INIT_MODULE, unix.SYS_FINIT_MODULE, unix.SYS_DELETE_MODULE, unix.SYS_KEXEC_LOAD,
 		unix.SYS_KEXEC_FILE_LOAD, unix.SYS_REBOOT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT, sys.Iopl, sys.Ioperm,
 	} {
-		b.add(Rule{Nr: nr, Do: Fail, Errno: unix.EPERM})
+		b.add(Rule{Nr: nr, Do: Fail, Errno: unix.EPERM, Why: "it needs a capability anyway, so its code stays out of reach"})
 	}
 	if b.WatchMappings {
 		b.add(Rule{Nr: unix.SYS_MMAP, Do: WatchMapping})
@@ -121,10 +138,10 @@ func (b *builder) processes() {
 	b.refuse(unix.SYS_UNSHARE, "unshare", unix.EPERM, capabilities, anyOf(0, newNamespaces|unix.CLONE_NEWTIME))
 	b.refuse(unix.SYS_SETNS, "setns", unix.EPERM, "it enters another namespace")
 	b.refuse(unix.SYS_CLONE3, "clone3", unix.ENOSYS, "its flags are in memory, which a filter cannot read")
-	// Any other limit on core files would have the host run its dump program.
-	b.add(Rule{Nr: unix.SYS_SETRLIMIT, Do: Ignore}, is(0, unix.RLIMIT_CORE))
-	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore}, is(1, unix.RLIMIT_CORE), isNot(2, 0))
-	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore}, is(1, unix.RLIMIT_CORE), high(isNot(2, 0)))
+	const dumps = "any other limit on core files would have the host run its dump program"
+	b.add(Rule{Nr: unix.SYS_SETRLIMIT, Do: Ignore, Why: dumps}, is(0, unix.RLIMIT_CORE))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore, Why: dumps}, is(1, unix.RLIMIT_CORE), isNot(2, 0))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore, Why: dumps}, is(1, unix.RLIMIT_CORE), high(isNot(2, 0)))
 	b.refuse(unix.SYS_PRLIMIT64, "prlimit", unix.EPERM, "a limit could kill the reaper", is(0, 1))
 	if !b.Trace {
 		return
@@ -152,7 +169,8 @@ func (b *builder) files() {
 		}
 		openFlags := call.Effect == Opens && call.Flags != None
 		if b.NoSetuid && call.Value != None {
-			switch setuid := anyOf(call.Value, SetuidBits); {
+			setuid := anyOf(call.Value, SetuidBits)
+			switch {
 			case call.Effect == SetMode:
 				rule(BrokerPath, unix.EPERM, setuid) // Folders may have the bits.
 			case openFlags:
@@ -162,7 +180,7 @@ func (b *builder) files() {
 			}
 		}
 		if (b.SharedHost || b.BrokerTruncate) && openFlags {
-			// An open that asks for no access gets any device past Landlock, for its requests.
+			// Such an open would get any device, for its requests.
 			rule(AskForAccess, unix.EACCES, masked(call.Flags, unix.O_PATH|unix.O_ACCMODE, unix.O_ACCMODE))
 		}
 		if b.BrokerTruncate && openFlags {
@@ -185,28 +203,28 @@ func (b *builder) files() {
 }
 
 func (b *builder) sockets() {
-	socket := func(do Action, errno syscall.Errno, when ...Cond) {
-		b.add(Rule{Nr: unix.SYS_SOCKET, Do: do, Errno: errno}, when...)
+	const unvetted = "a datagram names its own destination, where no connect can be vetted"
+	socket := func(do Action, errno syscall.Errno, why string, when ...Cond) {
+		b.add(Rule{Nr: unix.SYS_SOCKET, Do: do, Errno: errno, Why: why}, when...)
 	}
 	local := is(0, unix.AF_UNIX)
 	if b.Sockets != plan.SocketsLandlock {
-		// A datagram names its own destination, where no connect can be vetted.
 		datagram := []Cond{local, not(masked(1, SocketType, unix.SOCK_STREAM)), not(masked(1, SocketType, unix.SOCK_SEQPACKET))}
-		socket(Substitute, unix.EACCES, datagram...)
-		b.add(Rule{Nr: unix.SYS_SOCKETPAIR, Do: Substitute, Errno: unix.EACCES}, datagram...)
+		socket(Substitute, unix.EACCES, unvetted, datagram...)
+		b.add(Rule{Nr: unix.SYS_SOCKETPAIR, Do: Substitute, Errno: unix.EACCES, Why: unvetted}, datagram...)
 	}
 	if b.Sockets == plan.SocketsClosed && !b.Offline {
-		socket(Substitute, unix.EACCES, local)
+		socket(Substitute, unix.EACCES, "nothing else keeps it from the host's socket files", local)
 	}
-	socket(Allow, 0, local)
+	socket(Allow, 0, "what it connects to is checked", local)
 	for _, domain := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		if b.Offline {
-			socket(Substitute, unix.EACCES, is(0, domain))
+			socket(Substitute, unix.EACCES, "it would be on the host's network", is(0, domain))
 		} else {
-			socket(Allow, 0, is(0, domain))
+			socket(Allow, 0, "the network is the run's own, or is granted", is(0, domain))
 		}
 	}
-	socket(Allow, 0, is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE))
+	socket(Allow, 0, "programs list the network's interfaces with it", is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE))
 	b.refuse(unix.SYS_SOCKET, "socket(AF_NETLINK)", unix.EPROTONOSUPPORT, "only routing queries are needed", is(0, unix.AF_NETLINK))
 	b.refuse(unix.SYS_SOCKET, "socket(AF_VSOCK)", unix.EAFNOSUPPORT, "it reaches the hypervisor from any namespace", is(0, unix.AF_VSOCK))
 	b.refuse(unix.SYS_SOCKET, "socket", unix.EAFNOSUPPORT, "socket families are allowed by list")
@@ -220,7 +238,6 @@ func (b *builder) sockets() {
 	}
 	b.add(Rule{Nr: unix.SYS_SENDTO, Do: WatchAddress}, isNot(5, 0))
 	if b.Offline {
-		// A substitute socket must get as far as naming its destination, to be reported.
 		b.add(Rule{Nr: unix.SYS_SETSOCKOPT, Do: Pretend}, isNot(1, unix.SOL_SOCKET), isNot(1, unix.SOL_NETLINK))
 	}
 }

@@ -36,7 +36,7 @@ const (
 	VetAllocation // allow it only within the file-size limit
 	RefuseSetuid  // refuse to create a file with such bits
 	Unpack        // turn openat2 into openat, whose arguments the filter can see
-	AskForAccess  // have an open ask to read and write, so that Landlock judges it
+	AskForAccess  // have an open ask to read and write, so that Landlock checks it
 	Substitute    // hand out a socket of a harmless kind instead
 	Pretend       // like Ignore, but only under a tracer
 )
@@ -82,7 +82,7 @@ type Rule struct {
 	Errno syscall.Errno
 	// Name is the target of the denial, and Hint its hint.
 	Name, Hint string
-	// Why is the reason for a refusal.
+	// Why is the reason for the rule, as docs/filter.md gives it.
 	Why string
 	// Path describes the arguments of a call on a path.
 	Path *PathCall
