@@ -79,7 +79,8 @@ func (c *Conn) WriteAll(pieces [][]byte, fds ...int) error {
 	var failed error
 	err := c.raw.Write(func(fd uintptr) bool {
 		for len(pieces) > 0 && failed == nil {
-			switch n, err := unix.SendmsgBuffers(int(fd), pieces, rights, nil, unix.MSG_NOSIGNAL); {
+			n, err := unix.SendmsgBuffers(int(fd), pieces, rights, nil, unix.MSG_NOSIGNAL)
+			switch {
 			case err == nil:
 				for rights = nil; len(pieces) > 0 && n >= len(pieces[0]); pieces = pieces[1:] {
 					n -= len(pieces[0])
@@ -105,7 +106,8 @@ func (c *Conn) Read(data []byte) (Parcel, error) {
 	control := make([]byte, unix.CmsgSpace(4*maxDescriptors)+unix.CmsgSpace(unix.SizeofUcred))
 	err := c.raw.Read(func(fd uintptr) bool {
 		for len(data) > 0 && failed == nil {
-			switch n, controlLen, flags, _, err := unix.Recvmsg(int(fd), data, control, unix.MSG_CMSG_CLOEXEC); {
+			n, controlLen, flags, _, err := unix.Recvmsg(int(fd), data, control, unix.MSG_CMSG_CLOEXEC)
+			switch {
 			case errors.Is(err, unix.EAGAIN):
 				return false
 			case errors.Is(err, unix.EINTR):

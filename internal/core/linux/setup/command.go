@@ -27,6 +27,7 @@ func restrict(s *forkvm.Script, p *plan.Sandbox, terminal forkvm.Cell, tmpfs []f
 	closeOthers(s)
 }
 
+// InstallFilter is the last restriction that the command's process puts on itself.
 func InstallFilter(s *forkvm.Script, filter []unix.SockFilter) {
 	s.Doing("install the system call filter", "")
 	program := s.Words(uint64(len(filter)), uint64(s.Data(sys.Bytes(filter...))))

@@ -16,8 +16,8 @@ const (
 	inert    = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	readOnly = unix.MOUNT_ATTR_RDONLY | inert
 	plain    = unix.MS_NOSUID | unix.MS_NODEV
-	// workshop is where stand-ins are made, before the run's /dev/shm covers it.
-	workshop = "/dev/shm"
+	// staging is where stand-ins are made, before the run's /dev/shm covers it.
+	staging = "/dev/shm"
 )
 
 // mount gives the reaper its view of the file tree. It returns a descriptor of
@@ -44,9 +44,10 @@ func mount(s *forkvm.Script, p *plan.Sandbox) (tmpfs []forkvm.Cell) {
 	mountFresh(s, "proc", "/proc", procFlags, "hidepid=ptraceable")
 	s.Doing("mount", "/dev")
 	mountFresh(s, "tmpfs", "/dev", plain|unix.MS_NOEXEC, "mode=755,size=1m")
-	s.Call(unix.SYS_MKDIRAT, cwd, s.Text(workshop), num(0o755))
+	s.Call(unix.SYS_MKDIRAT, cwd, s.Text(staging), num(0o755))
 	for i, m := range p.Mounts {
-		switch at := workshop + "/" + strconv.Itoa(i); {
+		at := staging + "/" + strconv.Itoa(i)
+		switch {
 		case m.Kind == plan.MountMask, m.Kind == plan.MountText:
 			trees[i] = standIn(s, m, at)
 		case m.Kind == plan.MountReadOnly && m.Type == plan.Folder:

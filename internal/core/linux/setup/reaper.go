@@ -20,6 +20,7 @@ type (
 
 const cwd = num(unix.AT_FDCWD)
 
+// CloneFlags returns the namespaces that the reaper is forked into.
 func CloneFlags(isolation plan.Isolation) uintptr {
 	switch isolation.Privilege {
 	case plan.MapToSelf, plan.MapToRoot:

@@ -1,3 +1,3 @@
-// Package sys holds thin wrappers of Linux system calls, and the only uses of
-// unsafe in the enforcing core.
+// Package sys holds thin wrappers of Linux system calls. On Linux, only it and
+// forkvm use unsafe.
 package sys
