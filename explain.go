@@ -53,6 +53,11 @@ const (
 // be empty. It never starts the command.
 func Explain(ctx context.Context, cmd Command) Explanation {
 	ctx = orBackground(ctx)
+	return extension{}.Explain(ctx, cmd, runopt.From(ctx))
+}
+
+func (extension) Explain(ctx context.Context, cmd Command, opts runopt.Options) Explanation {
+	ctx = runopt.With(ctx, opts)
 	e := Explanation{Backend: cmd.Backend, Limits: cmd.Limits.withDefaults(), Rules: []Rule{}, Env: []string{}, Unsupported: []Feature{}, Warnings: []string{}}
 	final, noBackend := checkBackend(cmd.Backend)
 	if noBackend != nil {
@@ -60,7 +65,6 @@ func Explain(ctx context.Context, cmd Command) Explanation {
 	} else if cmd.Backend == "" {
 		e.Backend, noBackend = thisHost.detect(ctx)
 	}
-	opts := runopt.From(ctx)
 	req, failure := resolve(&cmd, opts)
 	e.Reason = reasonFor(cmp.Or(noBackend, failure))
 	if failure != nil {

@@ -11,7 +11,6 @@ import (
 // These systems have no backend, so they have no overlays, and lock refuses every folder.
 
 func lock(*os.File) error                     { return errors.ErrUnsupported }
-func unlock(*os.File)                         {}
 func factsOf(fs.FileInfo) facts               { return facts{uid: os.Geteuid()} }
 func isOpaque(*os.Root, string) (bool, error) { return false, errors.ErrUnsupported }
 func keepsAttributes(*os.File) bool           { return false }

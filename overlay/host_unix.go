@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/filelock"
 )
 
 func factsOf(info fs.FileInfo) facts {
@@ -45,14 +47,7 @@ func keepsAttributes(folder *os.File) bool {
 	return unix.Fsetxattr(int(folder.Fd()), name, []byte("y"), 0) == nil && unix.Fremovexattr(int(folder.Fd()), name) == nil
 }
 
-func lock(folder *os.File) error {
-	return unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-}
-
-// unlock does not leave it to close, as a forked process may share the descriptor.
-func unlock(folder *os.File) {
-	_ = unix.Flock(int(folder.Fd()), unix.LOCK_UN) // The close that follows is the fallback.
-}
+func lock(folder *os.File) error { return filelock.Lock(folder) }
 
 // freeSpace reports false if the file system does not say.
 func freeSpace(dir string) (int64, bool) {

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/confine/confine/internal/core/filelock"
 	"github.com/confine/confine/internal/core/tree"
 )
 
@@ -115,7 +116,7 @@ func lockFolder(dir string) (*store, error) {
 }
 
 func (s *store) close() {
-	unlock(s.folder)
+	filelock.Unlock(s.folder)
 	s.folder.Close()
 }
 

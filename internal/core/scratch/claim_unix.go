@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/filelock"
 )
 
 // claim locks a folder of the caller's own.
@@ -17,10 +19,11 @@ func claim(path string) (*os.File, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	folder := os.NewFile(uintptr(fd), path)
 	var held, named unix.Stat_t
-	err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB)
+	err = filelock.Lock(folder)
 	switch {
-	case errors.Is(err, unix.EWOULDBLOCK):
+	case errors.Is(err, filelock.ErrHeld):
 		err = errTaken
 	case err != nil:
 	case unix.Fstat(fd, &held) != nil, unix.Lstat(path, &named) != nil, held.Ino != named.Ino:
@@ -28,8 +31,8 @@ func claim(path string) (*os.File, error) {
 	case int(held.Uid) != os.Geteuid():
 		err = os.ErrPermission
 	default:
-		return os.NewFile(uintptr(fd), path), nil
+		return folder, nil
 	}
-	unix.Close(fd)
+	folder.Close()
 	return nil, err
 }

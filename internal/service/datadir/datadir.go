@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/confine/confine/internal/service/filelock"
+	"github.com/confine/confine/internal/core/filelock"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/confine/confine/internal/core/filelock"
 	"github.com/confine/confine/internal/core/tree"
-	"github.com/confine/confine/internal/service/filelock"
 )
 
 const depth = 8
