@@ -75,16 +75,41 @@ func table(reports []conformance.Report) string {
 	}
 	line(heads...)
 	line(slices.Repeat([]string{"---"}, len(heads))...)
+	var folded []foldedRow
 	for _, key := range slices.SortedFunc(maps.Keys(rows), func(a, b row) int {
 		return cmp.Or(slices.Index(order, a.backend)-slices.Index(order, b.backend), cmp.Compare(a.kernel, b.kernel), cmp.Compare(a.handicap, b.handicap))
 	}) {
-		cells := []string{"`" + string(key.backend) + "`", key.kernel, key.handicap, users(rows[key])}
+		cells := []string{users(rows[key])}
 		for _, topic := range topics {
 			cells = append(cells, cell(rows[key], topic))
 		}
-		line(cells...)
+		folded = fold(folded, key, cells)
+	}
+	for _, r := range folded {
+		line(append([]string{"`" + string(r.backend) + "`", strings.Join(r.kernels, "; "), strings.Join(r.handicaps, "; ")}, r.cells...)...)
 	}
 	return text.String()
+}
+
+// A foldedRow stands for rows with the same results: unhandicapped kernels, or handicaps of one kernel.
+type foldedRow struct {
+	backend                   confine.Backend
+	kernels, handicaps, cells []string
+}
+
+func fold(rows []foldedRow, key row, cells []string) []foldedRow {
+	for i, r := range rows {
+		switch {
+		case r.backend != key.backend || !slices.Equal(r.cells, cells):
+		case r.handicaps[0] == "" && key.handicap == "":
+			rows[i].kernels = append(r.kernels, key.kernel)
+			return rows
+		case r.handicaps[0] != "" && key.handicap != "" && r.kernels[0] == key.kernel:
+			rows[i].handicaps = append(r.handicaps, key.handicap)
+			return rows
+		}
+	}
+	return append(rows, foldedRow{key.backend, []string{key.kernel}, []string{key.handicap}, cells})
 }
 
 // series shortens "Linux 6.1.0-59-cloud-amd64" to "Linux 6.1". Debian's release

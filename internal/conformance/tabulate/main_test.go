@@ -34,6 +34,21 @@ func TestOnlyWhatRanIsCalledVerified(t *testing.T) {
 	}
 }
 
+func TestFoldingClaimsNoHostThatDidNotRun(t *testing.T) {
+	ran := func(kernel, handicap string, verdict conformance.Verdict) conformance.Report {
+		return conformance.Report{Backend: "landlock", System: kernel, Handicap: handicap, Cases: []conformance.Outcome{{Name: "writes/a", Verdict: verdict}}}
+	}
+	got := table([]conformance.Report{
+		ran("6.1", "", conformance.Held), ran("7.3", "", conformance.Held), ran("6.1", "d", conformance.Held),
+		ran("7.3", "a", conformance.Held), ran("7.3", "b", conformance.Skipped), ran("7.3", "c", conformance.Held),
+	})
+	for _, want := range []string{"| 6.1; 7.3 |  | root | verified", "| 6.1 | d |", "| 7.3 | a; c | root | verified", "| 7.3 | b | root | not run"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("got\n%swant %s", got, want)
+		}
+	}
+}
+
 func TestLoad(t *testing.T) {
 	for text, good := range map[string]bool{
 		`{"version":1,"system":"Linux","cases":[{"verdict":"held"}]}`:   true,
