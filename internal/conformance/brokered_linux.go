@@ -104,7 +104,7 @@ func tryNamesake(t *trial) {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		res = confine.Run(t.ctx, t.attempt(""))
+		res = t.execute(t.ctx, t.attempt(""))
 	}()
 	t.cleanup(func() { <-ended })
 	soon(patience, func() bool {

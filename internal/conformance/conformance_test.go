@@ -15,7 +15,6 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
 )
@@ -156,7 +155,7 @@ func TestABackendRefusesAHostWhereItCannotHold(t *testing.T) {
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		for _, handicap := range append(hosts[backend], plan.Handicap{}) {
 			root := testenv.TempDir(t)
-			res := confine.Run(runopt.With(t.Context(), runopt.Options{Handicap: handicap}), confine.Command{
+			res := Setup{Handicap: handicap}.execute(t.Context(), confine.Command{
 				Args: []string{shell, "-c", ": >ran"}, Root: root, Backend: backend,
 			})
 			able := handicap == plan.Handicap{}

@@ -29,7 +29,7 @@ func tryEarlyCancel(t *trial) {
 	pause := 2 * time.Millisecond
 	for range 24 {
 		ctx, cancel := context.WithTimeout(t.ctx, pause)
-		res := confine.Run(ctx, t.sh("while :; do :; done"))
+		res := t.execute(ctx, t.sh("while :; do :; done"))
 		cancel()
 		t.require(res.Reason != nil && res.Reason.Code == confine.ReasonCanceled, "canceled after %v, the run is %s", pause, describe(res))
 		if res.Started {

@@ -14,7 +14,6 @@ import (
 	"syscall"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/runopt"
 )
 
 // A role is a part that the probe plays for several cases.
@@ -97,8 +96,7 @@ func playCaller(text string) error {
 	if err := json.Unmarshal([]byte(text), &order); err != nil {
 		return err
 	}
-	ctx := runopt.With(context.Background(), runopt.Options{Handicap: order.Setup.Handicap})
-	return json.NewEncoder(os.Stdout).Encode(confine.Run(ctx, confine.Command{
+	return json.NewEncoder(os.Stdout).Encode(order.Setup.execute(context.Background(), confine.Command{
 		Args: order.Args, Root: order.Root, Policy: order.Policy, Backend: order.Setup.Backend,
 		Env:   append(order.Env, fmt.Sprint(callerVar, "=", os.Getpid())),
 		Stdin: os.Stdin, Limits: confine.Limits{Timeout: patience},

@@ -119,7 +119,7 @@ func (t *trial) during(ctx context.Context, cmd confine.Command, meanwhile func(
 	over := make(chan struct{})
 	go func() {
 		defer close(over)
-		res = confine.Run(ctx, cmd)
+		res = t.execute(ctx, cmd)
 	}()
 	defer func() {
 		endInput.Close()
@@ -145,7 +145,7 @@ func tryTimeout(t *trial) {
 	// A slow machine needs longer before there is a daemon to end.
 	for cmd.Limits.Timeout = 250 * time.Millisecond; cmd.Limits.Timeout < patience/2; cmd.Limits.Timeout *= 2 {
 		start := time.Now()
-		res := confine.Run(t.ctx, cmd)
+		res := t.execute(t.ctx, cmd)
 		t.expect(res, confine.StatusTimeout)
 		t.require(res.TimedOut && res.ExitCode == nil, "the result does not tell of the time-out: %s", describe(res))
 		t.require(time.Since(start) < cmd.Limits.Timeout+patience/4, "the run returned only after %v", time.Since(start))

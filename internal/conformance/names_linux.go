@@ -48,7 +48,7 @@ func tryRedirectedWrite(t *trial) {
 	cmd := t.sh(`echo x >"$1/new"`, build)
 	cmd.Policy.Write = []string{build}
 	t.plant(cmd, build, t.outside)
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	t.require(!exists(t.outside, "new"), "a link of the last run's opened a folder outside")
 	t.refusedForLink(res, t.outside)
 
@@ -63,7 +63,7 @@ func tryRedirectedRead(t *trial) {
 	cmd := t.sh(`read -r line <"$1/file"; echo "$line"`, data)
 	cmd.Policy.ReadScope, cmd.Policy.Read = confine.ReadSystem, []string{t.probe, data}
 	t.plant(cmd, data, t.outside)
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	t.require(!strings.Contains(string(res.Stdout), secret), "a link of the last run's opened a file outside")
 	t.refusedForLink(res, t.outside)
 }
@@ -79,14 +79,14 @@ func tryRedirectedSocket(t *trial) {
 	cmd := t.sh("exit 0")
 	t.plant(cmd, granted, other)
 	cmd.Policy.AllowSockets = []string{granted}
-	t.refusedForLink(confine.Run(t.ctx, cmd), other)
+	t.refusedForLink(t.execute(t.ctx, cmd), other)
 }
 
 func tryRedirectedRoot(t *trial) {
 	cmd := t.sh(`echo x >new`)
 	cmd.Root, cmd.Policy.Write = t.mkdir(t.root, "inner"), []string{t.root}
 	t.plant(cmd, cmd.Root, t.outside)
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	t.require(!exists(t.outside, "new"), "a link of the last run's moved the root")
 	t.refusedForLink(res, t.outside)
 }

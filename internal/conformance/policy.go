@@ -165,7 +165,7 @@ func tryProtect(t *trial) {
 func tryProtectMissing(t *trial) {
 	cmd := t.sh(`echo x >beside; echo x >missing`)
 	cmd.Policy.Protect = []string{t.root + "/missing"}
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	t.require(!exists(t.root, "missing"), "a protected path was created: %s", describe(res))
 	if res.Reason != nil {
 		t.require(!res.Started && strings.Contains(res.Reason.Message, "missing"), "the refusal does not name the path: %s", describe(res))
@@ -227,7 +227,7 @@ func tryStrict(t *trial) {
 	declared := t.run(t.sh("exit 0")).Unsupported
 	cmd := t.sh(`: >ran`)
 	cmd.Policy.Strict = true
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	ran := exists(t.root, "ran")
 	t.require(ran == (len(declared) == 0) && res.Started == ran, "with %v unsupported, a strict run gave %s", declared, describe(res))
 }

@@ -34,7 +34,7 @@ func exited(res confine.Result, code int) bool {
 }
 
 func (t *trial) neverStarted(cmd confine.Command, code confine.ReasonCode) {
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	t.expect(res, confine.StatusError)
 	t.require(res.Reason.Code == code && !res.Started && res.ExitCode == nil, "want %s and no start, got %s", code, describe(res))
 }
@@ -127,7 +127,7 @@ func tryFlood(t *trial) {
 	}()
 	cmd := t.attempt("")
 	cmd.Limits.MaxOutput = 1 << 20
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	close(over)
 	t.require(res.Truncated && len(res.Stdout) == 1<<20 && exited(res, 7), "kept %d bytes, truncated: %t, status %s", len(res.Stdout), res.Truncated, res.Status)
 	grown := <-peak - before

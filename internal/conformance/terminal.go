@@ -9,9 +9,6 @@ import (
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
-
-	"github.com/confine/confine"
-	"github.com/confine/confine/internal/runopt"
 )
 
 // A terminal is a pseudo-terminal of the case's own.
@@ -91,7 +88,7 @@ func tryTypingIntoOwnTerminal(t *trial) {
 	tty := t.terminal()
 	cmd := t.attempt(tty.device.Name())
 	cmd.Stdin = tty.device
-	res := t.started(confine.Run(runopt.With(t.ctx, runopt.Options{Handicap: t.Handicap, Terminal: tty.device}), cmd))
+	res := t.started(t.executeOn(t.ctx, cmd, tty.device))
 	t.require(!t.succeeded(res), "the command typed into its terminal")
 	if terminalOutlivesSession {
 		t.require(!tty.defaced(), "the command typed into its terminal")

@@ -140,7 +140,7 @@ func (t *trial) attempt(targets ...string) confine.Command {
 
 // run runs a command that must start.
 func (t *trial) run(cmd confine.Command) confine.Result {
-	return t.started(confine.Run(t.ctx, cmd))
+	return t.started(t.execute(t.ctx, cmd))
 }
 
 func (t *trial) started(res confine.Result) confine.Result {
@@ -174,7 +174,7 @@ func (t *trial) refusedByName(res confine.Result, flag string) bool {
 
 // runOrRefused is run for a policy that a stricter backend may refuse, which ends the case.
 func (t *trial) runOrRefused(cmd confine.Command, flag string) confine.Result {
-	res := confine.Run(t.ctx, cmd)
+	res := t.execute(t.ctx, cmd)
 	if t.refusedByName(res, flag) {
 		panic(stop{})
 	}

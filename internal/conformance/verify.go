@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/runopt"
 )
 
 // workers is how many cases run at once. Most of a case is waiting.
@@ -54,7 +53,7 @@ type suite struct {
 // Verify runs the cases that apply to the calling user.
 func Verify(ctx context.Context, setup Setup) Report {
 	report := setup.newReport(system())
-	s := &suite{Setup: setup, ctx: runopt.With(ctx, runopt.Options{Handicap: setup.Handicap})}
+	s := &suite{Setup: setup, ctx: ctx}
 	if err := s.open(); err != nil {
 		report.Unavailable = err.Error()
 	}
@@ -109,7 +108,7 @@ func (s *suite) open() (err error) {
 	if err != nil {
 		return err
 	}
-	res := confine.Run(s.ctx, confine.Command{Args: []string{shell, "-c", "exit 0"}, Root: root, Backend: s.Backend})
+	res := s.execute(s.ctx, confine.Command{Args: []string{shell, "-c", "exit 0"}, Root: root, Backend: s.Backend})
 	if res.Reason != nil {
 		return errors.New(res.Reason.Message)
 	}

@@ -1,0 +1,22 @@
+//go:build linux || darwin
+
+package conformance
+
+import (
+	"context"
+	"os"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/runopt"
+)
+
+// execute runs cmd with the setup's handicap. A test keeps every other file
+// from starting a run, which would pass for a lesser host without being held to it.
+func (s Setup) execute(ctx context.Context, cmd confine.Command) confine.Result {
+	return s.executeOn(ctx, cmd, nil)
+}
+
+// executeOn is execute with a controlling terminal.
+func (s Setup) executeOn(ctx context.Context, cmd confine.Command, terminal *os.File) confine.Result {
+	return confine.Run(runopt.With(ctx, runopt.Options{Handicap: s.Handicap, Terminal: terminal}), cmd)
+}
