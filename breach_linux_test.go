@@ -9,6 +9,7 @@ import (
 
 	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/runopt"
 )
 
@@ -18,7 +19,7 @@ func TestACancellationDoesNotHideABreach(t *testing.T) {
 	cmd, appeared := touchMarker(t)
 	cmd.Backend = BackendNamespace
 	canary := filepath.Join(cmd.Root, "canary")
-	planners[BackendNamespace] = func(req *backend.Request, host backend.Host) (*plan.Plan, *plan.Failure) {
+	planners[BackendNamespace] = func(req *resolve.Request, host backend.Host) (*plan.Plan, *plan.Failure) {
 		p, failure := backend.Namespace(req, host)
 		p.Canary = canary
 		return p, failure

@@ -8,6 +8,7 @@ import (
 
 	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/testenv"
 )
 
@@ -27,7 +28,7 @@ func TestAFailedCanaryRunsNothing(t *testing.T) {
 	} {
 		cmd, appeared := touchMarker(t)
 		outside := testenv.TempDir(t)
-		planners[BackendNamespace] = func(req *backend.Request, host backend.Host) (*plan.Plan, *plan.Failure) {
+		planners[BackendNamespace] = func(req *resolve.Request, host backend.Host) (*plan.Plan, *plan.Failure) {
 			req.Outside = slices.Insert(req.Outside, 0, outside)
 			p, failure := backend.Namespace(req, host)
 			fault(p)

@@ -65,7 +65,7 @@ func (extension) Explain(ctx context.Context, cmd Command, opts runopt.Options) 
 	} else if cmd.Backend == "" {
 		e.Backend, noBackend = thisHost.detect(ctx)
 	}
-	req, failure := resolve(&cmd, opts)
+	req, failure := resolveCommand(&cmd, opts)
 	e.Reason = reasonFor(cmp.Or(noBackend, failure))
 	if failure != nil {
 		return e

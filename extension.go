@@ -23,7 +23,7 @@ func (extension) DetectBackend(ctx context.Context, opts engine.Options) Backend
 }
 
 func (extension) Check(cmd Command) *plan.Failure {
-	_, failure := resolve(&cmd, engine.Options{})
+	_, failure := resolveCommand(&cmd, engine.Options{})
 	return failure
 }
 

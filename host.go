@@ -9,6 +9,7 @@ import (
 
 	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/supervise"
 )
 
@@ -37,7 +38,7 @@ func candidates() []Backend {
 func describeHost(handicap plan.Handicap) backend.Host {
 	host := backend.Host{
 		Root: os.Geteuid() == 0, NoTracing: handicap.NoTracing, NoBorrowing: handicap.NoBorrowing,
-		ProcsByNamespace: supervise.CountsProcessesByNamespace(), Nonce: strconv.FormatUint(rand.Uint64(), 36), List: backend.List,
+		ProcsByNamespace: supervise.CountsProcessesByNamespace(), Nonce: strconv.FormatUint(rand.Uint64(), 36), List: resolve.List,
 	}
 	host.Name, _ = os.Hostname() // It only completes the run's hosts file.
 	switch {

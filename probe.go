@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/runopt"
@@ -90,7 +90,7 @@ func (s *selector) runProbe(ctx context.Context, name Backend) finding {
 }
 
 func probeRoot() (*scratch.Folder, error) {
-	parent, found := (&backend.Request{Spec: backend.Spec{Root: os.DevNull}}).ThrowawayParent("")
+	parent, found := (&resolve.Request{Spec: resolve.Spec{Root: os.DevNull}}).ThrowawayParent("")
 	if !found {
 		return nil, os.ErrPermission
 	}

@@ -8,9 +8,11 @@ import (
 
 	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/report/gitwatch"
 	"github.com/confine/confine/internal/runopt"
 )
 
@@ -32,7 +34,8 @@ type run struct {
 	cmd  Command
 	opts runopt.Options
 	// req is nil if failure says why the request is bad.
-	req     *backend.Request
+	req     *resolve.Request
+	git     gitwatch.Watch
 	failure *plan.Failure
 	folders []*scratch.Folder
 	// supervising is true while a command may be running.
@@ -76,7 +79,7 @@ func (r *run) prepare() (failure *plan.Failure) {
 	if len(r.cmd.Args) == 0 || r.cmd.Args[0] == "" {
 		return plan.Fail(plan.Invalid, "no command was given").WithHint("name the program to run, and its arguments")
 	}
-	r.req, failure = resolve(&r.cmd, r.opts)
+	r.req, failure = resolveCommand(&r.cmd, r.opts)
 	if failure != nil {
 		return failure
 	}
@@ -92,7 +95,7 @@ func (r *run) prepare() (failure *plan.Failure) {
 		}
 	}
 	r.req.Env = environment(r.req.Root, home, r.cmd.Env)
-	r.req.Git.Start()
+	r.git = gitwatch.Start(r.req.GitFolders)
 	return nil
 }
 
@@ -171,7 +174,7 @@ func (s *selector) attempt(ctx context.Context, r *run, name Backend, setupTime 
 }
 
 // planFor returns a plan with its failure if strictness is what refuses it.
-func planFor(name Backend, req *backend.Request, host backend.Host, strict bool) (*plan.Plan, *plan.Failure) {
+func planFor(name Backend, req *resolve.Request, host backend.Host, strict bool) (*plan.Plan, *plan.Failure) {
 	if !slices.Contains(candidates(), name) {
 		return nil, plan.Fail(plan.Unavailable, "the %s backend does not exist on %s", name, system)
 	}
@@ -212,7 +215,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 		result.Stdout, cut[0] = stdout.take()
 		result.Stderr, cut[1] = stderr.take()
 		result.Truncated = cut[0] || cut[1]
-		result.Warnings = append(result.Warnings, r.req.Git.Changes()...)
+		result.Warnings = append(result.Warnings, r.git.Changes()...)
 		result.Warnings = append(result.Warnings, stragglerWarnings(report.Stragglers)...)
 	}
 	return result, report

@@ -6,23 +6,24 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/report/hint"
 	"github.com/confine/confine/internal/runopt"
 )
 
-// resolve checks everything in cmd but the presence of a program, and follows its paths.
-func resolve(cmd *Command, opts runopt.Options) (*backend.Request, *plan.Failure) {
+// resolveCommand checks everything in cmd but the presence of a program, and follows its paths.
+func resolveCommand(cmd *Command, opts runopt.Options) (*resolve.Request, *plan.Failure) {
 	p := &cmd.Policy
 	limits, commandLimits, badLimits := cmd.Limits.forPlan()
 	network, badNetwork := p.network()
 	if failure := cmp.Or(checkTexts(cmd), p.checkChoices(), badLimits, badNetwork); failure != nil {
 		return nil, failure
 	}
-	spec := backend.Spec{
-		Args: cmd.Args, Root: cmd.Root, Dir: cmd.Dir, Homes: backend.Homes(),
+	spec := resolve.Spec{
+		Args: cmd.Args, Root: cmd.Root, Dir: cmd.Dir, Homes: resolve.Homes(),
 		Write: p.Write, Read: p.Read, Protect: p.Protect, Hide: p.Hide,
 		Sockets: p.AllowSockets, Devices: p.AllowDevices, PolicyFiles: p.PolicyFiles,
 		SystemReads: p.ReadScope == ReadSystem, PrivateTmp: p.PrivateTmp, GitWorktree: p.GitWorktree,
@@ -33,7 +34,8 @@ func resolve(cmd *Command, opts runopt.Options) (*backend.Request, *plan.Failure
 	if opts.Terminal != nil {
 		spec.Terminal = opts.Terminal.Name()
 	}
-	return backend.Resolve(spec)
+	req, failure := resolve.Resolve(spec)
+	return req, hint.ForLink(failure)
 }
 
 func checkTexts(cmd *Command) *plan.Failure {

@@ -4,8 +4,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/report/hint"
 )
@@ -59,7 +59,7 @@ func neverOffered(p *plan.Plan) *hint.List {
 		return paths
 	}
 	return &hint.List{
-		Account: plan.Account{Homes: backend.Homes(), UID: os.Geteuid(), Getenv: os.Getenv},
+		Account: plan.Account{Homes: resolve.Homes(), UID: os.Geteuid(), Getenv: os.Getenv},
 		Hidden:  builtin(p.View.Hidden), Protected: builtin(p.View.Protected),
 	}
 }

@@ -20,9 +20,10 @@ import (
 	"time"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/report/hint"
 	"github.com/confine/confine/internal/runopt"
 )
 
@@ -98,7 +99,7 @@ func checkRequest(cmd confine.Command, given string) (root, dir string, err erro
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return "", "", fmt.Errorf("the root %q is not a folder", cmd.Root)
 	}
-	if failure := backend.CheckLinks("overlay", given, append([]string{cmd.Root}, cmd.Policy.Write...)); failure != nil {
+	if failure := hint.ForLink(resolve.CheckLinks("overlay", given, append([]string{cmd.Root}, cmd.Policy.Write...))); failure != nil {
 		return "", "", fmt.Errorf("%s (%s)", failure.Message, failure.Hint)
 	}
 	dir, err = tree.Resolve(given)

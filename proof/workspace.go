@@ -15,8 +15,9 @@ import (
 	"unicode"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/report/hint"
 )
 
 const (
@@ -96,17 +97,17 @@ func checkLinks(opts Options) error {
 		target, untrusted = []string{opts.Target}, append(untrusted, opts.Target)
 	}
 	for _, group := range []struct {
-		flag  backend.Kind
+		flag  resolve.Kind
 		paths []string
 	}{
-		{"target", target}, {backend.Write, policy.Write}, {backend.Read, policy.Read},
-		{backend.Socket, policy.AllowSockets}, {backend.Device, policy.AllowDevices},
+		{"target", target}, {resolve.Write, policy.Write}, {resolve.Read, policy.Read},
+		{resolve.Socket, policy.AllowSockets}, {resolve.Device, policy.AllowDevices},
 	} {
 		for _, path := range group.paths {
 			if _, err := os.Stat(path); err != nil {
 				continue // What leads nowhere grants nothing.
 			}
-			if failure := backend.CheckLinks(group.flag, path, untrusted); failure != nil {
+			if failure := hint.ForLink(resolve.CheckLinks(group.flag, path, untrusted)); failure != nil {
 				return fmt.Errorf("%s (%s)", failure.Message, failure.Hint)
 			}
 		}

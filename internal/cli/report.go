@@ -10,7 +10,8 @@ import (
 	"strconv"
 
 	"github.com/confine/confine/internal/config/settings"
-	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/resolve"
+	"github.com/confine/confine/internal/report/hint"
 )
 
 // reportFile is where --report writes. The command may be able to change that
@@ -45,7 +46,7 @@ func locateReport(path string, writable []string) (*reportFile, error) {
 		return nil, errors.New("it is a folder or a device")
 	}
 	report := &reportFile{path: path, folder: settings.RealPath(filepath.Dir(path))}
-	if failure := backend.CheckLinks("report", filepath.Dir(path), writable); failure != nil {
+	if failure := hint.ForLink(resolve.CheckLinks("report", filepath.Dir(path), writable)); failure != nil {
 		return nil, fmt.Errorf("a link in the root or in a write grant leads out of it (%s)", failure.Hint)
 	}
 	folder, err := os.OpenRoot(report.folder)

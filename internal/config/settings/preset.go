@@ -11,7 +11,7 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/config/toolchain"
-	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 //go:embed presets/*.toml
@@ -34,12 +34,12 @@ func siteOf(cmd confine.Command) toolchain.Site {
 
 // judgeFor returns the judge of derived paths for a run with these writable ones.
 // Runs write the presets' caches too.
-func judgeFor(root string, write []string) *backend.Derived {
+func judgeFor(root string, write []string) *resolve.Derived {
 	writable := append([]string{root}, write...)
 	if base, err := cacheBase(); err == nil {
 		writable = append(writable, filepath.Join(base, cacheName, cacheLayout))
 	}
-	return backend.NewDerived(slices.DeleteFunc(writable, func(name string) bool { return name == "" }))
+	return resolve.NewDerived(slices.DeleteFunc(writable, func(name string) bool { return name == "" }))
 }
 
 // addPreset adds one toolchain, with its cache if there is a project to keep it for.

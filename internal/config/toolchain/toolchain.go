@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/confine/confine/internal/core/backend"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/tree"
 )
 
@@ -39,7 +39,7 @@ type Site struct {
 	// Offline reports that the run has no network.
 	Offline bool
 	// Paths judges every path before it is read or offered as a grant.
-	Paths *backend.Derived
+	Paths *resolve.Derived
 }
 
 // Kit is what was found of one toolchain.

@@ -4,6 +4,7 @@ import (
 	"path"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 // carver grants reading around what must stay closed. A rule holds an inode, so
@@ -14,16 +15,16 @@ type carver struct {
 	closed map[string]bool
 	// above holds the folders on the way to what is closed, and unlisted those
 	// on the way to a folder that the caller hid.
-	above, unlisted fileSet
+	above, unlisted resolve.FileSet
 }
 
-func newCarver(p *plan.Plan, req *Request, host Host) *carver {
-	c := &carver{p, host, map[string]bool{}, req.table.setOf(Path{Name: "/"}), req.table.setOf()}
+func newCarver(p *plan.Plan, req *resolve.Request, host Host) *carver {
+	c := &carver{p, host, map[string]bool{}, req.Mounts.SetOf(resolve.Path{Name: "/"}), req.Mounts.SetOf()}
 	for _, h := range req.Hidden {
 		c.close(h.Name, h.Type == plan.Folder && !h.Builtin)
 	}
-	for _, s := range req.strays {
-		if s.exposes == exposesDevices || s.exposes == exposesQueues {
+	for _, s := range req.Strays {
+		if s.Exposes == resolve.ExposesDevices || s.Exposes == resolve.ExposesQueues {
 			c.close(s.Name, false)
 		}
 	}
@@ -32,16 +33,16 @@ func newCarver(p *plan.Plan, req *Request, host Host) *carver {
 
 func (c *carver) close(name string, unlisted bool) {
 	c.closed[name] = true
-	for folder := range lineage(path.Dir(name)) {
-		c.above.add(folder)
+	for folder := range resolve.Lineage(path.Dir(name)) {
+		c.above.Add(folder)
 		if unlisted {
-			c.unlisted.add(folder)
+			c.unlisted.Add(folder)
 		}
 	}
 }
 
 func (c *carver) isClosed(name string) bool {
-	for folder := range lineage(name) {
+	for folder := range resolve.Lineage(name) {
 		if c.closed[folder] {
 			return true
 		}
@@ -51,18 +52,18 @@ func (c *carver) isClosed(name string) bool {
 
 // carve grants reading top, less /dev and what is closed. Rules only grant, so
 // a folder that holds one of those has each of its other entries granted instead.
-func (c *carver) carve(top Path) *plan.Failure {
+func (c *carver) carve(top resolve.Path) *plan.Failure {
 	const maxEntries = 20000
 	switch {
 	case top.Type == plan.Link, top.Type == plan.Device, c.isClosed(top.Name):
 		return nil
-	case !c.above.has(top.Name):
+	case !c.above.Has(top.Name):
 		grantIfThere(c.plan, top, plan.ReadAll)
 		return nil
 	}
 	// The right to list reaches every folder below. That shows the names in a
 	// credential store, and must not show those in a folder that the caller hid.
-	if !c.unlisted.has(top.Name) {
+	if !c.unlisted.Has(top.Name) {
 		grantIfThere(c.plan, top, plan.List)
 	}
 	entries, whole := c.host.List(top.Name, maxEntries)
@@ -70,7 +71,7 @@ func (c *carver) carve(top Path) *plan.Failure {
 		return plan.Fail(plan.Unavailable, "hide part of %q on the landlock backend: it has more than %d entries", top.Name, maxEntries)
 	}
 	for _, entry := range entries {
-		if failure := c.carve(Path{path.Join(top.Name, entry.Name), entry.Type}); failure != nil {
+		if failure := c.carve(resolve.Path{Name: path.Join(top.Name, entry.Name), Type: entry.Type}); failure != nil {
 			return failure
 		}
 	}

@@ -1,10 +1,13 @@
 package backend
 
-import "github.com/confine/confine/internal/core/plan"
+import (
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
+)
 
 // linuxPlan holds what the two Linux backends share: the filter's guards, and
 // Landlock's rules for all that can be changed or reached.
-func linuxPlan(req *Request, host Host) (*plan.Plan, *plan.Failure) {
+func linuxPlan(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	p := basePlan(req)
 	trace := req.Observe && !host.NoTracing
 	p.Guards = plan.Guards{
@@ -32,11 +35,11 @@ func linuxPlan(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	return p, nil
 }
 
-func grant(p *plan.Plan, on Path, access plan.Access) {
+func grant(p *plan.Plan, on resolve.Path, access plan.Access) {
 	p.Landlock.Rules = append(p.Landlock.Rules, plan.PathRule{Path: on.Name, Type: on.Type, Access: access})
 }
 
 // grantIfThere is for paths that may have gone by the time the rule is made.
-func grantIfThere(p *plan.Plan, on Path, access plan.Access) {
+func grantIfThere(p *plan.Plan, on resolve.Path, access plan.Access) {
 	p.Landlock.Rules = append(p.Landlock.Rules, plan.PathRule{Path: on.Name, Type: on.Type, Access: access, Optional: true})
 }

@@ -1,3 +1,5 @@
+// Package backend decides how a request is confined. Each backend is a pure
+// function from a resolved request and a Host to a plan.Plan.
 package backend
 
 import (
@@ -6,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 // Host is what a backend knows or assumes about the machine. An ability is
@@ -23,12 +26,12 @@ type Host struct {
 	ProcsByNamespace bool
 	// Nonce makes the canary's name unguessable.
 	Nonce string
-	// List reads a folder, as the function of that name does.
+	// List reads a folder, as resolve.List does.
 	List func(folder string, limit int) (entries []plan.Entry, whole bool)
 }
 
 // Planner is a backend.
-type Planner func(*Request, Host) (*plan.Plan, *plan.Failure)
+type Planner func(*resolve.Request, Host) (*plan.Plan, *plan.Failure)
 
 // Without returns the host as it is once ability is known to be missing, and
 // whether that leaves anything new to try.
@@ -47,8 +50,8 @@ func (h Host) Without(ability plan.Ability) (Host, bool) {
 }
 
 // basePlan holds what every backend takes from the request unchanged.
-func basePlan(req *Request) *plan.Plan {
-	view := func(list []Restriction) (out []plan.Restriction) {
+func basePlan(req *resolve.Request) *plan.Plan {
+	view := func(list []resolve.Restriction) (out []plan.Restriction) {
 		for _, r := range list {
 			out = append(out, plan.Restriction{Path: r.Name, Builtin: r.Builtin})
 		}
@@ -57,7 +60,7 @@ func basePlan(req *Request) *plan.Plan {
 	return &plan.Plan{
 		Command: plan.Command{Args: req.Args, Env: req.Env, Programs: programs(req), Dir: req.Dir, CommandLimits: req.CommandLimits},
 		Sandbox: plan.Sandbox{
-			Root: req.Root, Layer: req.Layer, Limits: req.Limits, Network: req.Network, Tolerate: req.Tolerate, Throwaway: req.throwaway,
+			Root: req.Root, Layer: req.Layer, Limits: req.Limits, Network: req.Network, Tolerate: req.Tolerate, Throwaway: req.Throwaway,
 			View: plan.View{
 				Writable: names(req.Writable), Protected: view(req.Protected), Hidden: view(req.Hidden),
 				Sockets: names(req.GrantedSockets), Layered: req.Layer != plan.Layer{},
@@ -68,7 +71,7 @@ func basePlan(req *Request) *plan.Plan {
 }
 
 // programs lists where the run's own PATH says that the program may be.
-func programs(req *Request) (candidates []string) {
+func programs(req *resolve.Request) (candidates []string) {
 	if len(req.Args) == 0 || strings.Contains(req.Args[0], "/") {
 		return req.Args[:min(1, len(req.Args))]
 	}
@@ -96,4 +99,12 @@ func canaryIn(folder string, host Host) string {
 func noCanary() *plan.Failure {
 	return plan.Fail(plan.Canary, "place the canary: there is no folder that you can write and the run cannot").
 		WithHint("point TMPDIR at a folder outside the root and the grants")
+}
+
+func names(paths []resolve.Path) []string {
+	out := make([]string, len(paths))
+	for i, p := range paths {
+		out[i] = p.Name
+	}
+	return out
 }

@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 // Landlock plans a run that shares the host's namespaces. Landlock confines its
 // paths, and the filter and the tracer cover what Landlock does not.
-func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
+func Landlock(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	switch {
 	case host.LandlockABI == 0:
 		return nil, plan.Fail(plan.Unavailable, "confine paths: %s", host.NoLandlock)
@@ -32,18 +33,18 @@ func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 
 	// Reads are limited under every scope, to keep the host's devices closed.
 	p.Landlock.LimitReads = true
-	for _, device := range standardDevices {
-		if !restricted(device, req.Hidden) {
-			grantIfThere(p, Path{device, plan.Device}, plan.Read|plan.Use)
+	for _, device := range resolve.StandardDevices {
+		if !resolve.Restricted(device, req.Hidden) {
+			grantIfThere(p, resolve.Path{Name: device, Type: plan.Device}, plan.Read|plan.Use)
 		}
 	}
 	if req.Terminal != "" {
-		grant(p, Path{req.Terminal, plan.Device}, plan.Read|plan.Use)
+		grant(p, resolve.Path{Name: req.Terminal, Type: plan.Device}, plan.Read|plan.Use)
 	}
 	readable := slices.Clone(req.Readable)
 	if !req.SystemReads {
-		readable = []Path{{"/", plan.Folder}}
-		readable = append(readable, slices.DeleteFunc(slices.Clone(req.Readable), func(r Path) bool { return !plan.Within(r.Name, "/dev/shm") })...)
+		readable = []resolve.Path{{Name: "/", Type: plan.Folder}}
+		readable = append(readable, slices.DeleteFunc(slices.Clone(req.Readable), func(r resolve.Path) bool { return !plan.Within(r.Name, "/dev/shm") })...)
 	}
 	carver := newCarver(p, req, host)
 	for _, r := range readable {
@@ -51,8 +52,8 @@ func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 			return nil, failure
 		}
 	}
-	writable := req.table.setOf(req.Writable...)
-	at := slices.IndexFunc(req.Outside, func(folder string) bool { return !writable.covers(folder) })
+	writable := req.Mounts.SetOf(req.Writable...)
+	at := slices.IndexFunc(req.Outside, func(folder string) bool { return !writable.Covers(folder) })
 	if at < 0 {
 		return nil, noCanary()
 	}
@@ -61,7 +62,7 @@ func Landlock(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 }
 
 // needsNamespaces names the first part of req that Landlock cannot enforce.
-func needsNamespaces(req *Request) *plan.Failure {
+func needsNamespaces(req *resolve.Request) *plan.Failure {
 	const mounts, network = "the run has no mounts of its own", "the run has no network of its own"
 	refuse := func(flag, why string) *plan.Failure {
 		return plan.Fail(plan.Unavailable, "enforce %s on the landlock backend: %s", flag, why)
@@ -83,10 +84,10 @@ func needsNamespaces(req *Request) *plan.Failure {
 		return refuse("--allow-device", "it cannot tell a device's requests from those that change a file")
 	}
 	const onlyGrants = "its rules only grant, so nothing inside a writable path can be closed"
-	writable := setOf(req.Writable)
+	writable := resolve.SetOf(req.Writable)
 	for _, r := range req.Hidden {
 		switch {
-		case !writable.holds(r.Name):
+		case !writable.Holds(r.Name):
 		case r.Builtin:
 			return plan.Fail(plan.Unavailable, "hide the credential store %q on the landlock backend: %s; move it, or name it with --read if the command may read and change it",
 				r.Name, onlyGrants)
@@ -96,7 +97,7 @@ func needsNamespaces(req *Request) *plan.Failure {
 	}
 	for _, r := range req.Protected {
 		if r.Otherwise == "" {
-			return refuse(plan.Flag("--protect", cmp.Or(r.asked, r.Name)), onlyGrants)
+			return refuse(plan.Flag("--protect", cmp.Or(r.Asked, r.Name)), onlyGrants)
 		}
 	}
 	return needsMounts(req)
@@ -104,17 +105,17 @@ func needsNamespaces(req *Request) *plan.Failure {
 
 // needsMounts names the first mount of the host's that a rule for a writable
 // path would open, although it is no part of that path's files.
-func needsMounts(req *Request) *plan.Failure {
+func needsMounts(req *resolve.Request) *plan.Failure {
 	refuse := func(format string, args ...any) *plan.Failure {
 		return plan.Fail(plan.Unavailable, "confine writes on the landlock backend: "+format, args...)
 	}
-	for _, s := range req.strays {
-		if within(s.Name, req.Writable) {
-			return refuse("the kernel's %s is mounted at %q, in a writable path", s.fileSystem, s.Name)
+	for _, s := range req.Strays {
+		if resolve.Within(s.Name, req.Writable) {
+			return refuse("the kernel's %s is mounted at %q, in a writable path", s.FileSystem, s.Name)
 		}
 	}
-	for m, w := range req.table.annexed(req.Writable) {
-		return refuse("the mount at %q would be writable too, as it lies in another mount of %q", m.point, w.Name)
+	for point, w := range req.Mounts.Annexed(req.Writable) {
+		return refuse("the mount at %q would be writable too, as it lies in another mount of %q", point, w.Name)
 	}
 	return nil
 }

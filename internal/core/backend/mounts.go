@@ -7,21 +7,22 @@ import (
 	"strings"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 // layOut lists the mounts, outermost first.
-func layOut(p *plan.Plan, req *Request, host Host) {
-	l := layout{Request: req, writable: setOf(req.Writable), carriedSet: pathSet{}, mounts: make([]plan.Mount, 0, 18+len(req.Hidden))}
+func layOut(p *plan.Plan, req *resolve.Request, host Host) {
+	l := layout{Request: req, writable: resolve.SetOf(req.Writable), carriedSet: resolve.PathSet{}, mounts: make([]plan.Mount, 0, 18+len(req.Hidden))}
 	l.devices()
 	for _, folder := range []string{"/dev/shm", "/tmp"} {
-		if req.covered(folder) && !within(folder, req.Writable) {
+		if req.Covered(folder) && !resolve.Within(folder, req.Writable) {
 			l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountTmpfs, Path: folder, Type: plan.Folder, Size: req.Limits.TmpfsSize()})
 			p.View.Private = append(p.View.Private, folder)
 		}
 	}
 	fresh := len(l.mounts)
-	if req.nameFolder != "" {
-		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountOverlay, Path: req.nameFolder, Type: plan.Folder})
+	if req.NameFolder != "" {
+		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountOverlay, Path: req.NameFolder, Type: plan.Folder})
 	}
 	l.grants()
 	l.restrictions(host)
@@ -33,17 +34,17 @@ func layOut(p *plan.Plan, req *Request, host Host) {
 }
 
 type layout struct {
-	*Request
+	*resolve.Request
 	mounts []plan.Mount
 	// carried are the host's paths that are mounted into a fresh file system.
-	carried []Path
+	carried []resolve.Path
 	// writable and carriedSet index Writable and carried.
-	writable, carriedSet pathSet
+	writable, carriedSet resolve.PathSet
 }
 
 func (l *layout) devices() {
-	for _, name := range standardDevices {
-		l.carry(plan.MountDevice, Path{name, plan.Device})
+	for _, name := range resolve.StandardDevices {
+		l.carry(plan.MountDevice, resolve.Path{Name: name, Type: plan.Device})
 	}
 	for _, link := range [][2]string{
 		{"/dev/fd", "/proc/self/fd"}, {"/dev/stdin", "/proc/self/fd/0"}, {"/dev/stdout", "/proc/self/fd/1"},
@@ -58,10 +59,10 @@ func (l *layout) devices() {
 }
 
 func (l *layout) grants() {
-	for _, r := range outermost(slices.Clone(l.Readable)) {
+	for _, r := range resolve.Outermost(slices.Clone(l.Readable)) {
 		// A FIFO would be open to writing there, under the rule for the private folder.
 		private := plan.Within(path.Dir(r.Name), "/dev/shm") || l.PrivateTmp && plan.Within(path.Dir(r.Name), "/tmp")
-		if private && r.Type != plan.Pipe && !l.writable.holds(r.Name) {
+		if private && r.Type != plan.Pipe && !l.writable.Holds(r.Name) {
 			l.carry(plan.MountReadOnly, r)
 		}
 	}
@@ -69,7 +70,7 @@ func (l *layout) grants() {
 		l.carry(plan.MountWritable, w)
 	}
 	for _, socket := range l.GrantedSockets {
-		if l.covered(socket.Name) && !l.writable.holds(socket.Name) {
+		if l.Covered(socket.Name) && !l.writable.Holds(socket.Name) {
 			l.carry(plan.MountReadOnly, socket)
 		}
 	}
@@ -79,7 +80,7 @@ func (l *layout) grants() {
 }
 
 // carry mounts a path of the host's at its own name.
-func (l *layout) carry(kind plan.MountKind, p Path) {
+func (l *layout) carry(kind plan.MountKind, p resolve.Path) {
 	m := plan.Mount{Kind: kind, Path: p.Name, Type: p.Type, Source: p.Name, Create: !l.visible(p.Name)}
 	for folder := path.Dir(p.Name); m.Create && path.Dir(folder) != "/"; folder = path.Dir(folder) {
 		m.Make = slices.Insert(m.Make, 0, folder)
@@ -89,13 +90,13 @@ func (l *layout) carry(kind plan.MountKind, p Path) {
 }
 
 // visible reports whether the run sees the host's name.
-func (l *layout) visible(name string) bool { return !l.covered(name) || l.carriedSet.holds(name) }
+func (l *layout) visible(name string) bool { return !l.Covered(name) || l.carriedSet.Holds(name) }
 
 func (l *layout) restrictions(host Host) {
 	pinned := map[string]bool{}
 	// pin keeps a restriction from being moved away with a folder above it.
 	pin := func(name string) {
-		for folder := path.Dir(name); l.writable.holds(path.Dir(folder)) && !pinned[folder]; folder = path.Dir(folder) {
+		for folder := path.Dir(name); l.writable.Holds(path.Dir(folder)) && !pinned[folder]; folder = path.Dir(folder) {
 			pinned[folder] = true
 			l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountPin, Path: folder, Type: plan.Folder})
 		}
@@ -105,12 +106,12 @@ func (l *layout) restrictions(host Host) {
 		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountProtect, Path: r.Name, Type: r.Type})
 	}
 	// Under SystemReads, Landlock closes whatever none of these opens.
-	var granted fileSet
+	var granted resolve.FileSet
 	if l.SystemReads {
-		granted = l.table.setOf(slices.Concat(l.Readable, l.carried)...)
+		granted = l.Mounts.SetOf(slices.Concat(l.Readable, l.carried)...)
 	}
 	for _, r := range l.Hidden {
-		if l.visible(r.Name) && (!l.SystemReads || granted.covers(r.Name)) {
+		if l.visible(r.Name) && (!l.SystemReads || granted.Covers(r.Name)) {
 			pin(r.Name)
 			l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountMask, Path: r.Name, Type: r.Type, Entries: outline(host, r.Path, "")})
 		}
@@ -118,7 +119,7 @@ func (l *layout) restrictions(host Host) {
 }
 
 // outline lists the names near the top of a hidden path, starting with itself.
-func outline(host Host, top Path, name string) []plan.Entry {
+func outline(host Host, top resolve.Path, name string) []plan.Entry {
 	const maxDepth, maxEntries = 2, 64
 	out := []plan.Entry{{Name: name, Type: top.Type, Sealed: true}}
 	if top.Type != plan.Folder || strings.Count(name, "/") == maxDepth {
@@ -130,7 +131,7 @@ func outline(host Host, top Path, name string) []plan.Entry {
 		return out
 	}
 	for _, entry := range entries {
-		inner := outline(host, Path{top.Name + "/" + entry.Name, entry.Type}, name+"/"+entry.Name)
+		inner := outline(host, resolve.Path{Name: top.Name + "/" + entry.Name, Type: entry.Type}, name+"/"+entry.Name)
 		if len(out)+len(inner) > maxEntries {
 			inner = inner[:1]
 			inner[0].Sealed = true
@@ -140,8 +141,8 @@ func outline(host Host, top Path, name string) []plan.Entry {
 	return out
 }
 
-func (l *layout) cover(file Path, text string) {
-	if (file.Type == plan.File || file.Type == plan.Link) && l.visible(file.Name) && !restricted(file.Name, l.Hidden) {
+func (l *layout) cover(file resolve.Path, text string) {
+	if (file.Type == plan.File || file.Type == plan.Link) && l.visible(file.Name) && !resolve.Restricted(file.Name, l.Hidden) {
 		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountText, Path: file.Name, Type: file.Type, Text: text})
 	}
 }

@@ -5,15 +5,16 @@ import (
 	"strings"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 // Namespace plans a run in namespaces of its own, on a read-only copy of the
 // host's tree, with Landlock and the filter on top.
-func Namespace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
+func Namespace(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	if host.LandlockABI == 0 {
 		return nil, plan.Fail(plan.Unavailable, "close the host's FIFOs, which a read-only mount leaves open: %s", host.NoLandlock)
 	}
-	req = req.withStraysCovered()
+	req = withStraysCovered(req)
 	p, failure := linuxPlan(req, host)
 	if failure != nil {
 		return nil, failure
@@ -21,19 +22,19 @@ func Namespace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	p.Isolation = plan.Isolation{Privilege: host.Privileges[0], OwnNetwork: !req.AllowNetwork}
 	// Root could write sysctls there, with no capability.
 	p.WritableProc = !host.Root && !req.Observe
-	p.ProcTimes = accessTimes(req.table.at["/proc"])
+	p.ProcTimes = accessTimes(req.Mounts.OptionsAt("/proc"))
 	layOut(p, req, host)
 
 	// Nothing is in /dev but what layOut put there.
-	grant(p, Path{"/dev", plan.Folder}, plan.ReadAll|plan.Use)
+	grant(p, resolve.Path{Name: "/dev", Type: plan.Folder}, plan.ReadAll|plan.Use)
 	for _, device := range req.GrantedDevices {
 		grant(p, device, plan.ReadAll|plan.Use)
 	}
 	for _, folder := range p.View.Private {
-		grant(p, Path{folder, plan.Folder}, plan.WriteAll)
+		grant(p, resolve.Path{Name: folder, Type: plan.Folder}, plan.WriteAll)
 	}
 	if p.WritableProc {
-		grant(p, Path{"/proc", plan.Folder}, plan.Use)
+		grant(p, resolve.Path{Name: "/proc", Type: plan.Folder}, plan.Use)
 	}
 	p.Landlock.LimitReads = req.SystemReads
 	if req.SystemReads {
@@ -44,7 +45,7 @@ func Namespace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	if !p.Guards.Trace {
 		declareUntraced(p, host)
 	}
-	if at := slices.IndexFunc(req.Outside, func(folder string) bool { return !req.covered(folder) }); at >= 0 {
+	if at := slices.IndexFunc(req.Outside, func(folder string) bool { return !req.Covered(folder) }); at >= 0 {
 		p.Canary = canaryIn(req.Outside[at], host)
 	} else {
 		p.Canary, p.CanaryByMount = canaryIn("/", host), true
@@ -52,11 +53,11 @@ func Namespace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	return p, nil
 }
 
-func accessTimes(m *hostMount) plan.AccessTimes {
-	if m == nil {
+func accessTimes(mountOptions string) plan.AccessTimes {
+	if mountOptions == "" {
 		return plan.AccessTimes{}
 	}
-	options := strings.Split(m.options, ",")
+	options := strings.Split(mountOptions, ",")
 	never := slices.Contains(options, "noatime")
 	return plan.AccessTimes{
 		Never: never, Always: !never && !slices.Contains(options, "relatime"), NotFolders: slices.Contains(options, "nodiratime"),

@@ -6,14 +6,15 @@ import (
 	"testing"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
-func folderAt(name string) Path { return Path{name, plan.Folder} }
+func folderAt(name string) resolve.Path { return resolve.Path{Name: name, Type: plan.Folder} }
 
-func plainRequest() *Request {
-	return &Request{
-		Spec:     Spec{Args: []string{"true"}, Root: "/p", Dir: "/p", Observe: true, ObserveReads: true, Limits: plan.Limits{Procs: 8}},
-		Writable: []Path{folderAt("/p")}, Outside: []string{"/tmp"},
+func plainRequest() *resolve.Request {
+	return &resolve.Request{
+		Spec:     resolve.Spec{Args: []string{"true"}, Root: "/p", Dir: "/p", Observe: true, ObserveReads: true, Limits: plan.Limits{Procs: 8}},
+		Writable: []resolve.Path{folderAt("/p")}, Outside: []string{"/tmp"},
 	}
 }
 
@@ -52,7 +53,7 @@ func TestWhatEachHostDeclares(t *testing.T) {
 
 func TestEveryFolderAboveARestrictionIsPinnedFirst(t *testing.T) {
 	req := plainRequest()
-	req.Protected = []Restriction{{Path: Path{"/p/a/b/file", plan.File}}}
+	req.Protected = []resolve.Restriction{{Path: resolve.Path{Name: "/p/a/b/file", Type: plan.File}}}
 	p, _ := Namespace(req, hostAt(9))
 	var got []string
 	for _, m := range p.Mounts {
@@ -83,7 +84,7 @@ func TestTheCanaryAvoidsWhatTheRunCovers(t *testing.T) {
 func TestLandlockGrantsAroundWhatIsHidden(t *testing.T) {
 	for _, builtin := range []bool{true, false} {
 		req := plainRequest()
-		req.Hidden = []Restriction{{Path: folderAt("/home/secret"), Builtin: builtin}}
+		req.Hidden = []resolve.Restriction{{Path: folderAt("/home/secret"), Builtin: builtin}}
 		p, _ := Landlock(req, hostAt(4))
 		granted := func(name string, access plan.Access) bool {
 			return slices.ContainsFunc(p.Landlock.Rules, func(r plan.PathRule) bool { return plan.Within(name, r.Path) && r.Access&access != 0 })
@@ -100,16 +101,16 @@ func TestLandlockGrantsAroundWhatIsHidden(t *testing.T) {
 }
 
 func TestLandlockRefusesByNameWhatItCannotEnforce(t *testing.T) {
-	for flag, ask := range map[string]func(*Request){
-		"--observe off":  func(r *Request) { r.Observe = false },
-		"--allow-host":   func(r *Request) { r.Network.Hosts = []string{"example.org"} },
-		"--allow-port":   func(r *Request) { r.Network.Ports = []uint16{80} },
-		"--publish":      func(r *Request) { r.Network.Publish = []uint16{80} },
-		"--private-tmp":  func(r *Request) { r.PrivateTmp = true },
-		"--overlay":      func(r *Request) { r.Layer.Copy = "/copy" },
-		"--allow-device": func(r *Request) { r.GrantedDevices = []Path{{"/dev/kvm", plan.Device}} },
-		"--hide /p/a":    func(r *Request) { r.Hidden = []Restriction{{Path: folderAt("/p/a")}} },
-		"--protect /p/a": func(r *Request) { r.Protected = []Restriction{{Path: folderAt("/p/a")}} },
+	for flag, ask := range map[string]func(*resolve.Request){
+		"--observe off":  func(r *resolve.Request) { r.Observe = false },
+		"--allow-host":   func(r *resolve.Request) { r.Network.Hosts = []string{"example.org"} },
+		"--allow-port":   func(r *resolve.Request) { r.Network.Ports = []uint16{80} },
+		"--publish":      func(r *resolve.Request) { r.Network.Publish = []uint16{80} },
+		"--private-tmp":  func(r *resolve.Request) { r.PrivateTmp = true },
+		"--overlay":      func(r *resolve.Request) { r.Layer.Copy = "/copy" },
+		"--allow-device": func(r *resolve.Request) { r.GrantedDevices = []resolve.Path{{Name: "/dev/kvm", Type: plan.Device}} },
+		"--hide /p/a":    func(r *resolve.Request) { r.Hidden = []resolve.Restriction{{Path: folderAt("/p/a")}} },
+		"--protect /p/a": func(r *resolve.Request) { r.Protected = []resolve.Restriction{{Path: folderAt("/p/a")}} },
 	} {
 		req := plainRequest()
 		ask(req)
@@ -119,5 +120,11 @@ func TestLandlockRefusesByNameWhatItCannotEnforce(t *testing.T) {
 		if _, failure := Namespace(req, hostAt(9)); failure != nil {
 			t.Errorf("%s, with namespaces: %+v", flag, failure)
 		}
+	}
+}
+
+func TestTheFreshProcKeepsTheHostsAccessTimes(t *testing.T) {
+	if got := accessTimes("rw,noatime,nodiratime"); got != (plan.AccessTimes{Never: true, NotFolders: true}) {
+		t.Errorf("got %+v", got)
 	}
 }

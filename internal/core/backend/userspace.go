@@ -1,14 +1,12 @@
 package backend
 
 import (
-	"slices"
-
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
-// Userspace plans a run under a macOS Seatbelt profile. Besides the request it
-// reads only how the disk spells the request's paths.
-func Userspace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
+// Userspace plans a run under a macOS Seatbelt profile.
+func Userspace(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	if host.Root {
 		return nil, plan.Fail(plan.Unavailable, "confine root on the userspace backend: macOS cannot take its privileges away").
 			WithHint("run as an ordinary user")
@@ -16,8 +14,8 @@ func Userspace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 	if failure := beyondSeatbelt(req); failure != nil {
 		return nil, failure
 	}
-	if failure := checkSpelling(req, spelling); failure != nil {
-		return nil, failure
+	if req.Misspelled != nil {
+		return nil, req.Misspelled
 	}
 	if len(req.Outside) == 0 {
 		return nil, noCanary()
@@ -48,7 +46,7 @@ func Userspace(req *Request, host Host) (*plan.Plan, *plan.Failure) {
 }
 
 // beyondSeatbelt names the first part of req that a profile cannot enforce.
-func beyondSeatbelt(req *Request) *plan.Failure {
+func beyondSeatbelt(req *resolve.Request) *plan.Failure {
 	const mounts = "the run has no mounts of its own"
 	refuse := func(flag, why string) *plan.Failure {
 		return plan.Fail(plan.Unavailable, "enforce %s on the userspace backend: %s", flag, why)
@@ -62,22 +60,6 @@ func beyondSeatbelt(req *Request) *plan.Failure {
 		return refuse("--overlay", mounts)
 	case len(req.GrantedDevices) > 0:
 		return refuse("--allow-device", "it cannot tell the host's terminals and disks from other devices")
-	}
-	return nil
-}
-
-// checkSpelling refuses a path that the disk finds under another spelling, in
-// case or accents or through a firmlink. Rules are compared byte by byte, so a
-// restriction would miss the grant that it lies in.
-func checkSpelling(req *Request, spell func(string) string) *plan.Failure {
-	f := newFinder()
-	for _, given := range slices.Concat([]string{req.Root}, req.Write, req.Protect, req.Hide, req.PolicyFiles, req.Sockets) {
-		at := f.find(given)
-		for _, name := range append(at.links, at.Name) {
-			if onDisk := spell(name); onDisk != name {
-				return plan.Fail(plan.Invalid, "make a rule for %q: the disk spells it %q", name, onDisk).WithHint("use that spelling")
-			}
-		}
 	}
 	return nil
 }

@@ -68,7 +68,12 @@ type Failure struct {
 	Lacks Ability
 	// Transient says that the cause may pass, so it shows nothing about the host.
 	Transient bool
+	// Link is set if the cause is a link that a run could have made.
+	Link RefusedLink
 }
+
+// RefusedLink says where the value of a flag, named without its dashes, leads.
+type RefusedLink struct{ Flag, Target string }
 
 // Fail returns a failure with a formatted message. It is transient if an error
 // among args is, and then it never blames the request.

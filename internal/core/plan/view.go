@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// View is the file policy as the tracer needs it, to tell a refusal of the
-// sandbox's from a failure that would have happened anyway.
+// View is the run's file policy. The broker enforces it on the calls that it
+// carries out, so a mistake in it breaks a guarantee. Reports read it too.
 type View struct {
 	Writable []string
 	// Private are the writable file systems that exist only in the run.

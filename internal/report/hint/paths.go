@@ -181,7 +181,7 @@ func (l *List) runsLater(name string) Why {
 	return ""
 }
 
-// homeRelative writes name as ~/... from each folder that could be a home, judged by what comes next.
+// homeRelative writes name as ~/... from each folder that could be a home, going by what comes next.
 func homeRelative(name string) (rests []string) {
 	const most = 8 // It bounds the work on a forged report.
 	for at := 0; at < len(name) && len(rests) < most; at++ {

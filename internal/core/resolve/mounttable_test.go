@@ -1,10 +1,8 @@
-package backend
+package resolve
 
 import (
 	"slices"
 	"testing"
-
-	"github.com/confine/confine/internal/core/plan"
 )
 
 const sampleMounts = `2 1 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw
@@ -38,14 +36,6 @@ func TestAliasesAreThePlacesThatShowAPath(t *testing.T) {
 	}
 }
 
-func TestTheFreshProcKeepsTheHostsAccessTimes(t *testing.T) {
-	req := plainRequest()
-	req.table = parseMountTable(sampleMounts)
-	if p, _ := Namespace(req, hostAt(9)); p.ProcTimes != (plan.AccessTimes{Never: true, NotFolders: true}) {
-		t.Errorf("got %+v", p.ProcTimes)
-	}
-}
-
 func TestEveryMountOfDevExposesDevices(t *testing.T) {
 	table := parseMountTable(`2 1 8:1 / / rw - ext4 /dev/sda1 rw
 3 2 0:5 / /dev rw - tmpfs tmpfs rw
@@ -54,9 +44,18 @@ func TestEveryMountOfDevExposesDevices(t *testing.T) {
 6 2 0:6 / /p/tmp rw - tmpfs tmpfs rw
 7 2 0:7 / /p/dev rw - devtmpfs udev rw
 `)
-	for point, want := range map[string]exposure{"/jail/dev": exposesDevices, "/p/dev": exposesDevices, "/p/off": 0, "/p/tmp": 0} {
+	for point, want := range map[string]Exposure{"/jail/dev": ExposesDevices, "/p/dev": ExposesDevices, "/p/off": 0, "/p/tmp": 0} {
 		if got := table.exposureOf(table.at[point]); got != want {
 			t.Errorf("%s: got %d, want %d", point, got, want)
+		}
+	}
+}
+
+func TestOptionsAreThoseOfTheMountAtAPoint(t *testing.T) {
+	table := parseMountTable(sampleMounts)
+	for point, want := range map[string]string{"/proc": "rw,noatime,nodiratime", "/usr": ""} {
+		if got := table.OptionsAt(point); got != want {
+			t.Errorf("%s: got %q, want %q", point, got, want)
 		}
 	}
 }

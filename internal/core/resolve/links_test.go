@@ -1,6 +1,6 @@
 //go:build unix
 
-package backend
+package resolve
 
 import (
 	"fmt"
@@ -38,7 +38,7 @@ func TestALinkThatARunCouldHaveMade(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			top := grow(t, c.tree...)
 			_, failure := resolveIn(top, c.spec)
-			if (failure != nil) != (c.target != "") || failure != nil && !strings.Contains(failure.Hint, top+c.target+`"`) {
+			if (failure != nil) != (c.target != "") || failure != nil && failure.Link.Target != top+c.target {
 				t.Errorf("got %+v, want a refusal that names %q", failure, c.target)
 			}
 		})
@@ -138,33 +138,4 @@ func TestManyRulesTakeLinearTime(t *testing.T) {
 		}
 	}
 	t.Errorf("resolving took %v, and looking at the paths %v", resolve, look)
-}
-
-func TestNoHintAdvisesAnUnsafeTarget(t *testing.T) {
-	for target, advised := range map[string]bool{"/home/.ssh": false, "/home/.ssh/id": false, "/home": false, "/home/.bashrc": false, "/home/work": true} {
-		top := grow(t, "home/.ssh/id", "home/.bashrc", "home/work/", "root/l -> @"+target)
-		_, failure := resolveIn(top, Spec{Write: []string{"root/l"}})
-		if failure == nil || !strings.Contains(failure.Hint, top+target) || strings.Contains(failure.Hint, "give") != advised {
-			t.Errorf("%s: got %+v", target, failure)
-		}
-	}
-}
-
-func TestLandlockNamesWhatItCannotEnforce(t *testing.T) {
-	top := grow(t, "root/.git/hooks/pre-commit", "root/.git/config", "root/kc", "home/")
-	expect := func(spec Spec, want string) {
-		t.Helper()
-		spec.Observe = true
-		req, failure := resolveIn(top, spec)
-		if failure == nil {
-			failure = needsNamespaces(req)
-		}
-		if (failure == nil) != (want == "") || failure != nil && !strings.Contains(failure.Message, want) {
-			t.Errorf("got %+v, want %q", failure, want)
-		}
-	}
-	expect(Spec{Protect: []string{"root/.git/hooks/pre-commit"}}, "hooks/pre-commit")
-	t.Setenv("KUBECONFIG", top+"/root/kc")
-	expect(Spec{}, "--read")
-	expect(Spec{Read: []string{"root/kc"}}, "")
 }

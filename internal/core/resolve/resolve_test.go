@@ -1,8 +1,9 @@
 //go:build unix
 
-package backend
+package resolve
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -150,24 +151,28 @@ func TestAClosedFolderIsProtectedWhole(t *testing.T) {
 	}
 }
 
+func TestAPathThatTheDiskSpellsOtherwiseIsRefused(t *testing.T) {
+	dir := testenv.TempDir(t)
+	for _, name := range []string{"right", "WRONG"} {
+		if err := os.Mkdir(dir+"/"+name, 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	spell := strings.NewReplacer("/WRONG", "/wrong").Replace
+	for _, name := range []string{dir + "/right", dir + "/WRONG"} {
+		for _, spec := range []Spec{{Root: name}, {Write: []string{name}}, {Hide: []string{name}}, {Protect: []string{name + "/missing"}}, {PolicyFiles: []string{name + "/policy"}}} {
+			spec.Root = cmp.Or(spec.Root, dir)
+			if failure := checkSpelling(&Request{Spec: spec}, spell); (failure != nil) != (spell(name) != name) {
+				t.Errorf("%+v: got %+v", spec, failure)
+			}
+		}
+	}
+}
+
 func TestMissingHooksAreDeclaredAndWatched(t *testing.T) {
 	top := grow(t, "root/.git/config", "root/.git/modules/a/b/HEAD", "root/.git/modules/a/b/config", "root/.git/modules/a/b/hooks/")
 	req, failure := resolveIn(top, Spec{})
-	if failure != nil || !slices.Contains(req.Unsupported, plan.ProtectGit) {
+	if failure != nil || !slices.Contains(req.Unsupported, plan.ProtectGit) || !slices.Contains(req.GitFolders, top+"/root/.git") {
 		t.Fatalf("got %+v, %+v", req, failure)
-	}
-	for name, warned := range map[string]bool{
-		"index": false, "modules/a/b/HEAD": false, "hooks/pre-commit": true, "commondir": true, "config.worktree": true,
-		"modules/a/b/config": true, "modules/a/b/hooks/post-checkout": true, "modules/new/config": true,
-	} {
-		req.Git.Start()
-		path := top + "/root/.git/" + name
-		_ = os.MkdirAll(filepath.Dir(path), 0o755)
-		if err := os.WriteFile(path, []byte("changed"), 0o644); err != nil {
-			t.Fatal(err)
-		}
-		if got := req.Git.Changes(); (len(got) == 1 && strings.Contains(got[0], name)) != warned {
-			t.Errorf("%s: %q", name, got)
-		}
 	}
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package backend
+package resolve
 
 import (
 	"errors"
@@ -58,11 +58,4 @@ func openFolder(name string) (*os.File, error) {
 // openFile neither follows a link nor waits for a FIFO.
 func openFile(name string) (*os.File, error) {
 	return os.OpenFile(name, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-}
-
-// stampOf includes the change time, which a command cannot set back.
-func stampOf(name string) (stamp, bool) {
-	var stat unix.Stat_t
-	err := unix.Lstat(name, &stat)
-	return stamp{stat.Ino, stat.Size, stat.Ctim.Nano()}, err == nil
 }

@@ -1,27 +1,28 @@
-package backend
+package resolve
 
 import (
 	"iter"
 	"strings"
 )
 
-// pathSet holds resolved paths. A question about a name costs one look for each
+// PathSet holds resolved paths. A question about a name costs one look for each
 // of its elements, however many paths the set has.
-type pathSet map[string]bool
+type PathSet map[string]bool
 
-func setOf[T named](list []T) pathSet {
-	set := make(pathSet, len(list))
+// SetOf returns the set of the paths in list.
+func SetOf[T named](list []T) PathSet {
+	set := make(PathSet, len(list))
 	for _, item := range list {
 		set[item.name()] = true
 	}
 	return set
 }
 
-// holds reports whether name is one of the paths, or lies in one.
-func (s pathSet) holds(name string) bool { return s.innermost(name) != "" }
+// Holds reports whether name is one of the paths, or lies in one.
+func (s PathSet) Holds(name string) bool { return s.innermost(name) != "" }
 
 // innermost returns the longest path that holds name, or nothing.
-func (s pathSet) innermost(name string) string {
+func (s PathSet) innermost(name string) string {
 	for folder := range upwards(name) {
 		if s[folder] {
 			return folder

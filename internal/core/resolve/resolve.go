@@ -1,10 +1,11 @@
-package backend
+package resolve
 
 import (
 	"cmp"
 	"fmt"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 
 	"github.com/confine/confine/internal/core/plan"
@@ -17,12 +18,12 @@ type resolver struct {
 	givenRoot string
 	// asked holds what Write names exactly, and reopened what Read and Sockets do.
 	// They lift confine's own rules, so they hold no name that a run could have steered.
-	asked    pathSet
+	asked    PathSet
 	reopened []string
 	// gitFiles are already protected. Several grants can lead to one repository.
-	gitFiles pathSet
+	gitFiles PathSet
 	// writable indexes the first indexed paths of Writable.
-	writable pathSet
+	writable PathSet
 	indexed  int
 }
 
@@ -30,18 +31,18 @@ type resolver struct {
 // before settle, in which Writable only grows.
 func (r *resolver) exposed(name string) bool {
 	if r.writable == nil {
-		r.writable = pathSet{}
+		r.writable = PathSet{}
 	}
 	for ; r.indexed < len(r.Writable); r.indexed++ {
 		r.writable[r.Writable[r.indexed].Name] = true
 	}
-	return r.writable.holds(name)
+	return r.writable.Holds(name)
 }
 
 // Resolve follows the links in spec's paths, adds confine's own rules, and
 // settles what overlaps. It never walks the root.
 func Resolve(spec Spec) (*Request, *plan.Failure) {
-	r := &resolver{Request: &Request{Spec: spec}, finder: newFinder(), givenRoot: spec.Root, asked: pathSet{}, gitFiles: pathSet{}}
+	r := &resolver{Request: &Request{Spec: spec}, finder: newFinder(), givenRoot: spec.Root, asked: PathSet{}, gitFiles: PathSet{}}
 	for _, step := range []func() *plan.Failure{
 		r.checkLinks, // It comes first, so that no other refusal gives advice about a planted target.
 		r.findRoot, r.grantWrites, r.grantReads, r.grantSockets, r.grantDevices,
@@ -58,6 +59,9 @@ func Resolve(spec Spec) (*Request, *plan.Failure) {
 	r.findNames()
 	r.grantSystem()
 	r.findOutside()
+	if runtime.GOOS == "darwin" {
+		r.Misspelled = checkSpelling(r.Request, spelling)
+	}
 	return r.Request, nil
 }
 
@@ -123,7 +127,7 @@ func (r *resolver) findDir() *plan.Failure {
 		return plan.Fail(plan.Invalid, "use the working folder %q: %s", given, r.absence(at))
 	case at.Type != plan.Folder || !r.can(at.Path, mayEnter):
 		return plan.Fail(plan.Invalid, "use the working folder %q: it is not a folder that can be entered", given)
-	case restricted(at.Name, r.Hidden):
+	case Restricted(at.Name, r.Hidden):
 		return plan.Fail(plan.Invalid, "use the working folder %q: it is hidden", given)
 	}
 	return nil
@@ -145,34 +149,34 @@ func (r *resolver) settle() *plan.Failure {
 		}
 		return failure
 	}
-	hidden := setOf(r.Hidden)
+	hidden := SetOf(r.Hidden)
 	for _, p := range r.Writable {
-		if r.asked[p.Name] && hidden.holds(p.Name) {
+		if r.asked[p.Name] && hidden.Holds(p.Name) {
 			r.warn("%q is hidden, so --write does not open it", p.Name)
 		}
 	}
 	for _, list := range []*[]Path{&r.Writable, &r.Readable, &r.GrantedSockets, &r.GrantedDevices} {
-		*list = slices.DeleteFunc(*list, func(p Path) bool { return hidden.holds(p.Name) })
+		*list = slices.DeleteFunc(*list, func(p Path) bool { return hidden.Holds(p.Name) })
 	}
-	r.Protected = slices.DeleteFunc(r.Protected, func(p Restriction) bool { return hidden.holds(p.Name) })
+	r.Protected = slices.DeleteFunc(r.Protected, func(p Restriction) bool { return hidden.Holds(p.Name) })
 	r.Protected = fold(r.Protected, func(outer *Restriction, inner Restriction) {
 		if inner.Otherwise != outer.Otherwise {
 			outer.Otherwise = "" // Declaring the outer rule would say nothing of the inner one.
 		}
 		if outer.Builtin && !inner.Builtin {
-			outer.asked = inner.Name
+			outer.Asked = inner.Name
 		}
 	})
-	protected := setOf(r.Protected)
-	r.Writable = slices.DeleteFunc(outermost(r.Writable), func(p Path) bool {
-		covered := protected.holds(p.Name)
+	protected := SetOf(r.Protected)
+	r.Writable = slices.DeleteFunc(Outermost(r.Writable), func(p Path) bool {
+		covered := protected.Holds(p.Name)
 		if covered {
 			r.Readable = append(r.Readable, p)
 		}
 		return covered
 	})
-	writable := setOf(r.Writable)
-	r.Protected = slices.DeleteFunc(r.Protected, func(p Restriction) bool { return !writable.holds(p.Name) })
+	writable := SetOf(r.Writable)
+	r.Protected = slices.DeleteFunc(r.Protected, func(p Restriction) bool { return !writable.Holds(p.Name) })
 	return nil
 }
 
@@ -180,8 +184,8 @@ type named interface{ name() string }
 
 func (p Path) name() string { return p.Name }
 
-// outermost drops each path that lies in another. Of two equal ones it keeps the later.
-func outermost[T named](list []T) []T { return fold(list, func(*T, T) {}) }
+// Outermost drops each path that lies in another. Of two equal ones it keeps the later.
+func Outermost[T named](list []T) []T { return fold(list, func(*T, T) {}) }
 
 // fold is outermost, and lets each path that stays take over from those that it covers.
 func fold[T named](list []T, absorb func(outer *T, inner T)) []T {
@@ -217,24 +221,24 @@ func comparePaths(a, b string) int {
 // findOutside finds places for the canary. Two are enough, as a backend covers
 // at most /tmp and /dev with file systems of its own.
 func (r *resolver) findOutside() {
-	writable := r.table.setOf(r.Writable...)
+	writable := r.Mounts.SetOf(r.Writable...)
 	for _, name := range slices.Concat([]string{os.TempDir(), "/tmp", "/var/tmp", path.Dir(r.Root)}, r.Homes, []string{"/dev/shm"}) {
 		at := r.find(name)
 		if at.Type != plan.Folder || r.reach.escape(at) != "" {
 			continue
 		}
-		if writable.covers(at.Name) || restricted(at.Name, r.Hidden) || !r.can(at.Path, mayWrite|mayEnter) {
+		if writable.Covers(at.Name) || Restricted(at.Name, r.Hidden) || !r.can(at.Path, mayWrite|mayEnter) {
 			continue
 		}
 		r.Outside = append(r.Outside, at.Name)
-		if !r.covered(at.Name) {
+		if !r.Covered(at.Name) {
 			return
 		}
 	}
 }
 
-// covered reports whether a run with mounts of its own sees a fresh file system in place of name.
-func (r *Request) covered(name string) bool {
+// Covered reports whether a run with mounts of its own sees a fresh file system in place of name.
+func (r *Request) Covered(name string) bool {
 	return plan.Within(name, "/dev") || r.PrivateTmp && plan.Within(name, "/tmp")
 }
 
@@ -247,7 +251,7 @@ func (r *Request) ThrowawayParent(preferred string) (string, bool) {
 	}
 	for _, name := range candidates {
 		at := f.find(name)
-		closed := plan.Within(at.Name, r.Root) || restricted(at.Name, r.Hidden) || restricted(at.Name, r.Protected)
+		closed := plan.Within(at.Name, r.Root) || Restricted(at.Name, r.Hidden) || Restricted(at.Name, r.Protected)
 		if at.Type == plan.Folder && !closed && r.reach.escape(at) == "" && f.can(at.Path, mayWrite|mayEnter) {
 			return at.Name, true
 		}

@@ -1,4 +1,4 @@
-package backend
+package resolve
 
 import (
 	"iter"
@@ -24,8 +24,8 @@ type hostMount struct {
 	point, options, fileSystem string
 }
 
-// mountTable holds the mounts that a path can reach. The zero value has none.
-type mountTable struct {
+// MountTable holds the mounts that a path can reach. The zero value has none.
+type MountTable struct {
 	// byPoint and bySource hold the same mounts, sorted by those paths.
 	byPoint  []*hostMount
 	bySource map[string][]*hostMount
@@ -34,15 +34,15 @@ type mountTable struct {
 
 // readMountTable is called for each run. A copy could not be kept, as renaming a
 // folder above a mount changes the table and wakes nobody who polls it.
-func readMountTable() (mountTable, error) {
+func readMountTable() (MountTable, error) {
 	if runtime.GOOS != "linux" {
-		return mountTable{}, nil
+		return MountTable{}, nil
 	}
 	text, err := os.ReadFile("/proc/self/mountinfo")
 	return parseMountTable(string(text)), err
 }
 
-func parseMountTable(text string) mountTable {
+func parseMountTable(text string) MountTable {
 	count := strings.Count(text, "\n")
 	all := make([]hostMount, 0, count)
 	for line := range strings.Lines(text) {
@@ -54,7 +54,7 @@ func parseMountTable(text string) mountTable {
 		fileSystem, _, _ := strings.Cut(line, " ")
 		all = append(all, hostMount{field[0], field[1], location{field[2], unescape(field[3])}, unescape(field[4]), field[5], fileSystem})
 	}
-	t := mountTable{byPoint: reachable(all), bySource: map[string][]*hostMount{}, at: make(map[string]*hostMount, count)}
+	t := MountTable{byPoint: reachable(all), bySource: map[string][]*hostMount{}, at: make(map[string]*hostMount, count)}
 	for _, m := range t.byPoint {
 		t.at[m.point] = m
 		t.bySource[m.source.device] = append(t.bySource[m.source.device], m)
@@ -92,7 +92,7 @@ func reachable(all []hostMount) (kept []*hostMount) {
 	}
 	for i := range all {
 		var top string
-		for name := range lineage(all[i].point) {
+		for name := range Lineage(all[i].point) {
 			for m := seats[seat{top, name}]; m != nil; m = seats[seat{top, name}] {
 				top = m.id
 				if name == "/" {
@@ -108,8 +108,8 @@ func reachable(all []hostMount) (kept []*hostMount) {
 	return kept
 }
 
-// lineage yields each folder on the way to name, from "/", and then name.
-func lineage(name string) iter.Seq[string] {
+// Lineage yields each folder on the way to name, from "/", and then name.
+func Lineage(name string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for end := 1; end <= len(name); end++ {
 			if (end == 1 || end == len(name) || name[end] == '/') && !yield(name[:end]) {
@@ -120,8 +120,8 @@ func lineage(name string) iter.Seq[string] {
 }
 
 // holder returns the mount that shows name. A chroot may have none.
-func (t mountTable) holder(name string) (holder *hostMount) {
-	for folder := range lineage(name) {
+func (t MountTable) holder(name string) (holder *hostMount) {
+	for folder := range Lineage(name) {
 		if m := t.at[folder]; m != nil {
 			holder = m
 		}
@@ -129,7 +129,7 @@ func (t mountTable) holder(name string) (holder *hostMount) {
 	return holder
 }
 
-func (t mountTable) locate(name string) location {
+func (t MountTable) locate(name string) location {
 	m := t.holder(name)
 	if m == nil {
 		return location{path: name}
@@ -150,7 +150,7 @@ func rebase(name, from, to string) string {
 }
 
 // beneath returns the mounts that lie in folder, less one at folder itself.
-func (t mountTable) beneath(folder string) []*hostMount {
+func (t MountTable) beneath(folder string) []*hostMount {
 	return below(t.byPoint, folder, func(m *hostMount) string { return m.point })
 }
 
@@ -170,9 +170,9 @@ func between(sorted []*hostMount, first, limit string, key func(*hostMount) stri
 func sourcePath(m *hostMount) string { return m.source.path }
 
 // twins returns the other names that mounts give to the file at name.
-func (t mountTable) twins(name string) (others []string) {
+func (t MountTable) twins(name string) (others []string) {
 	at := t.locate(name)
-	for folder := range lineage(at.path) {
+	for folder := range Lineage(at.path) {
 		for _, m := range between(t.bySource[at.device], folder, folder+"\x00", sourcePath) {
 			other := rebase(at.path, folder, m.point)
 			if other != name && t.holder(other) == m {
@@ -184,7 +184,7 @@ func (t mountTable) twins(name string) (others []string) {
 }
 
 // aliases returns the twins of name, and each other place that shows a part of it.
-func (t mountTable) aliases(name string) []string {
+func (t MountTable) aliases(name string) []string {
 	at, others := t.locate(name), t.twins(name)
 	for _, m := range below(t.bySource[at.device], at.path, sourcePath) {
 		if !plan.Within(m.point, name) {
@@ -194,16 +194,16 @@ func (t mountTable) aliases(name string) []string {
 	return others
 }
 
-// annexed yields each mount that no grant holds but that a Landlock rule for one
+// Annexed yields the point of each mount that no grant holds but that a Landlock rule for one
 // would reach, as it lies beneath a twin of that grant.
-func (t mountTable) annexed(grants []Path) iter.Seq2[*hostMount, Path] {
-	granted := setOf(grants).holds
-	return func(yield func(*hostMount, Path) bool) {
+func (t MountTable) Annexed(grants []Path) iter.Seq2[string, Path] {
+	granted := SetOf(grants).Holds
+	return func(yield func(string, Path) bool) {
 		for _, grant := range grants {
 			for _, twin := range t.twins(grant.Name) {
 				for _, m := range t.beneath(twin) {
 					same := t.locate(rebase(m.point, twin, grant.Name)) == m.source
-					if !same && !granted(m.point) && !slices.ContainsFunc(t.twins(m.point), granted) && !yield(m, grant) {
+					if !same && !granted(m.point) && !slices.ContainsFunc(t.twins(m.point), granted) && !yield(m.point, grant) {
 						return
 					}
 				}
@@ -212,29 +212,42 @@ func (t mountTable) annexed(grants []Path) iter.Seq2[*hostMount, Path] {
 	}
 }
 
-// fileSet holds files by location, which is how Landlock's rules hold them.
-type fileSet struct {
-	table mountTable
+// FileSet holds files by location, which is how Landlock's rules hold them.
+type FileSet struct {
+	table MountTable
 	files map[location]bool
 }
 
-func (t mountTable) setOf(paths ...Path) fileSet {
-	s := fileSet{t, make(map[location]bool, len(paths))}
+// SetOf returns the set of the files at paths.
+func (t MountTable) SetOf(paths ...Path) FileSet {
+	s := FileSet{t, make(map[location]bool, len(paths))}
 	for _, p := range paths {
-		s.add(p.Name)
+		s.Add(p.Name)
 	}
 	return s
 }
 
-func (s fileSet) add(name string)      { s.files[s.table.locate(name)] = true }
-func (s fileSet) has(name string) bool { return s.files[s.table.locate(name)] }
+// Add puts the file at name in the set.
+func (s FileSet) Add(name string) { s.files[s.table.locate(name)] = true }
 
-// covers reports whether rules on the set's files would reach name.
-func (s fileSet) covers(name string) bool {
-	for folder := range lineage(name) {
-		if s.has(folder) {
+// Has reports whether the file at name is in the set.
+func (s FileSet) Has(name string) bool { return s.files[s.table.locate(name)] }
+
+// Covers reports whether rules on the set's files would reach name.
+func (s FileSet) Covers(name string) bool {
+	for folder := range Lineage(name) {
+		if s.Has(folder) {
 			return true
 		}
 	}
 	return false
+}
+
+// OptionsAt returns the options of the mount at point, or nothing if there is none.
+func (t MountTable) OptionsAt(point string) string {
+	m := t.at[point]
+	if m == nil {
+		return ""
+	}
+	return m.options
 }

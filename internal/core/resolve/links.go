@@ -1,14 +1,11 @@
-package backend
+package resolve
 
 import (
-	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/report/hint"
 )
 
 // reach is where an earlier run with the same policy could write, and so which
@@ -16,14 +13,14 @@ import (
 type reach struct {
 	// writable holds each grant as it resolves now, nested ones too. Folding them
 	// would let a link to a folder above vouch for itself.
-	writable pathSet
+	writable PathSet
 	// fixed holds those whose own names pass through no link in a writable path.
-	fixed pathSet
+	fixed PathSet
 }
 
 // reachOf takes the root and the write grants as given, and paths that are already resolved.
 func (f *finder) reachOf(given []string, resolved []Path) reach {
-	r := reach{writable: setOf(resolved), fixed: setOf(resolved)}
+	r := reach{writable: SetOf(resolved), fixed: SetOf(resolved)}
 	var grants []found
 	for _, name := range given {
 		at := f.find(name)
@@ -44,7 +41,7 @@ func (f *finder) reachOf(given []string, resolved []Path) reach {
 }
 
 // steers reports whether a run could have chosen where at leads.
-func (r reach) steers(at found) bool { return slices.ContainsFunc(at.links, r.writable.holds) }
+func (r reach) steers(at found) bool { return slices.ContainsFunc(at.links, r.writable.Holds) }
 
 // escape returns a link through which a run could have led at out of a writable
 // path, or nothing. A link that stays inside is safe only while that path stays
@@ -52,7 +49,7 @@ func (r reach) steers(at found) bool { return slices.ContainsFunc(at.links, r.wr
 func (r reach) escape(at found) string {
 	for _, link := range at.links {
 		folder := r.writable.innermost(link)
-		if folder != "" && (!plan.Within(at.Name, folder) || !r.fixed.holds(link)) {
+		if folder != "" && (!plan.Within(at.Name, folder) || !r.fixed.Holds(link)) {
 			return link
 		}
 	}
@@ -72,7 +69,7 @@ func (r *resolver) checkLinks() *plan.Failure {
 			if link == "" || at.Type == plan.Missing {
 				continue
 			}
-			return r.refuseLink(group.kind, given, at.Name, link)
+			return refuseLink(group.kind, given, at.Name, link)
 		}
 	}
 	return nil
@@ -82,33 +79,20 @@ func (r *resolver) checkLinks() *plan.Failure {
 // report's folder, if one that can write the given paths could have redirected
 // it. The path need not exist yet.
 func CheckLinks(flag Kind, given string, writable []string) *plan.Failure {
-	r := &resolver{Request: &Request{Spec: Spec{Homes: Homes()}}, finder: newFinder()}
-	at := r.find(given)
+	f := newFinder()
+	at := f.find(given)
 	if len(at.links) == 0 {
 		return nil
 	}
-	link := r.reachOf(writable, nil).escape(at)
+	link := f.reachOf(writable, nil).escape(at)
 	if link == "" {
 		return nil
 	}
-	return r.refuseLink(flag, given, at.Name, link)
+	return refuseLink(flag, given, at.Name, link)
 }
 
-func (r *resolver) refuseLink(flag Kind, given, target, link string) *plan.Failure {
-	return plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through the link %q, which a run could have made", flag, given, target, link).
-		WithHint(r.linkHint(flag, target))
-}
-
-// linkHint has no flag to paste, as the target may be a run's choice. It advises
-// no grant that a denial's hint would withhold.
-func (r *resolver) linkHint(flag Kind, target string) string {
-	if flag != Read && flag != Socket && flag != Device {
-		flag = Write // The root, and the folders that confine itself uses.
-	}
-	never := hint.List{Account: plan.Account{UID: r.uid, Homes: r.Homes, Getenv: os.Getenv}}
-	why := never.Objection(target, plan.Flag("--"+string(flag), target))
-	if why != "" {
-		return fmt.Sprintf("remove the link: its target %q is not safe to grant, as %s", target, why)
-	}
-	return fmt.Sprintf("if the link is yours, give its target %q in its place; if not, remove the link", target)
+func refuseLink(flag Kind, given, target, link string) *plan.Failure {
+	failure := plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through the link %q, which a run could have made", flag, given, target, link)
+	failure.Link = plan.RefusedLink{Flag: string(flag), Target: target}
+	return failure
 }

@@ -1,4 +1,4 @@
-package backend
+package resolve
 
 import (
 	"path"
@@ -8,8 +8,8 @@ import (
 	"github.com/confine/confine/internal/core/plan"
 )
 
-// standardDevices are open to every run.
-var standardDevices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
+// StandardDevices are open to every run.
+var StandardDevices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
 // systemFolders are readable under SystemReads. Those that a host lacks are left out.
 var systemFolders = map[string][]string{
@@ -41,7 +41,7 @@ func (r *resolver) grantWrites() *plan.Failure {
 		switch {
 		case failure != nil:
 			return failure.WithHint("create it first, or grant the folder that will hold it")
-		case at.Type == plan.Missing, slices.Contains(standardDevices, at.Name):
+		case at.Type == plan.Missing, slices.Contains(StandardDevices, at.Name):
 			continue
 		case at.Type == plan.Device:
 			return plan.Fail(plan.Invalid, "grant --write %q: it is a device", given).WithHint("use " + plan.Flag("--allow-device", at.Name))
@@ -54,7 +54,7 @@ func (r *resolver) grantWrites() *plan.Failure {
 		}
 		r.note(Write, at.Name, given, "")
 	}
-	if r.PrivateTmp && within("/tmp", r.Writable) {
+	if r.PrivateTmp && Within("/tmp", r.Writable) {
 		return plan.Fail(plan.Invalid, "use --private-tmp: the host's /tmp is granted too").WithHint("choose one of the two")
 	}
 	return nil
@@ -64,7 +64,7 @@ func (r *resolver) grantReads() *plan.Failure {
 	for _, given := range r.Read {
 		switch at := r.find(given); {
 		case at.Type == plan.Missing: // There is nothing to read, which is how presets name optional folders.
-		case at.Type == plan.Device && !slices.Contains(standardDevices, at.Name):
+		case at.Type == plan.Device && !slices.Contains(StandardDevices, at.Name):
 			return plan.Fail(plan.Invalid, "grant --read %q: it is a device", given).WithHint("use " + plan.Flag("--allow-device", at.Name))
 		default:
 			r.Readable = append(r.Readable, at.Path)
@@ -106,7 +106,7 @@ func (r *resolver) grantDevices() *plan.Failure {
 		switch {
 		case failure != nil:
 			return failure
-		case at.Type == plan.Missing, slices.Contains(standardDevices, at.Name):
+		case at.Type == plan.Missing, slices.Contains(StandardDevices, at.Name):
 		case plan.WithinAny(at.Name, []string{"/dev/pts", "/dev/ptmx", "/dev/console"}):
 			return plan.Fail(plan.Invalid, "grant --allow-device %q: the host's terminals stay closed", given)
 		case at.Type != plan.Device && !ofDevices, plan.WithinAny(at.Name, []string{"/dev/shm", "/dev/mqueue", "/dev/hugepages"}):
@@ -116,7 +116,7 @@ func (r *resolver) grantDevices() *plan.Failure {
 			r.note(Device, at.Name, given, "")
 		}
 	}
-	r.GrantedDevices = outermost(r.GrantedDevices)
+	r.GrantedDevices = Outermost(r.GrantedDevices)
 	return nil
 }
 
@@ -126,11 +126,11 @@ func (r *resolver) grantSystem() {
 	}
 	var system []Path
 	for _, name := range slices.Concat(systemFolders[runtime.GOOS], []string{"/etc/resolv.conf"}) {
-		if at := r.find(name); at.Type != plan.Missing && !restricted(at.Name, r.Hidden) && r.reach.escape(at) == "" {
+		if at := r.find(name); at.Type != plan.Missing && !Restricted(at.Name, r.Hidden) && r.reach.escape(at) == "" {
 			system = append(system, at.Path)
 		}
 	}
-	for _, p := range outermost(system) {
+	for _, p := range Outermost(system) {
 		r.Readable = append(r.Readable, p)
 		r.note(Read, p.Name, "", "part of the system")
 	}

@@ -1,4 +1,4 @@
-package backend
+package resolve
 
 import (
 	"slices"
@@ -115,7 +115,7 @@ func (r *resolver) holdHomes() *plan.Failure {
 
 // switchedOff reports whether a store leads to nothing worth hiding, which is often /dev/null.
 func (r *resolver) switchedOff(at found) bool {
-	return at.Type == plan.Device || at.Name == "/" || r.covered(at.Name) && at.Type != plan.Folder && at.Type != plan.File
+	return at.Type == plan.Device || at.Name == "/" || r.Covered(at.Name) && at.Type != plan.Folder && at.Type != plan.File
 }
 
 // hideStore hides a credential store, less what a grant names inside it.
@@ -129,7 +129,7 @@ func (r *resolver) hideStore(at found, why string) *plan.Failure {
 		return nil
 	}
 	r.holdLinks(at, Restriction{Builtin: true})
-	if restricted(at.Name, r.Hidden) {
+	if Restricted(at.Name, r.Hidden) {
 		return nil
 	}
 	if !slices.ContainsFunc(r.reopened, func(name string) bool { return plan.Within(name, at.Name) }) {

@@ -1,4 +1,4 @@
-package backend
+package resolve
 
 import (
 	"fmt"
@@ -10,17 +10,17 @@ import (
 
 // MountFacts is what the host's mount table adds to a request.
 type MountFacts struct {
-	table mountTable
-	// strays are the kernel's file systems that are mounted outside /proc, /sys and /dev.
-	strays []stray
-	// nameFolder holds the resolver's files, if an overlay may keep their covers in place.
-	nameFolder string
+	Mounts MountTable
+	// Strays are the kernel's file systems that are mounted outside /proc, /sys and /dev.
+	Strays []Stray
+	// NameFolder holds the resolver's files, if an overlay may keep their covers in place.
+	NameFolder string
 }
 
 // coverMounts repeats each restriction wherever else a mount shows its files.
 func (r *resolver) coverMounts() *plan.Failure {
 	var err error
-	r.table, err = readMountTable()
+	r.Mounts, err = readMountTable()
 	if err != nil {
 		return plan.Fail(plan.Setup, "read the mount table: %v", err)
 	}
@@ -54,7 +54,7 @@ func (r *resolver) coverMountedLinks() *plan.Failure {
 		if n.kind != plan.Link || r.exposed(name) {
 			continue
 		}
-		for _, twin := range r.table.twins(name) {
+		for _, twin := range r.Mounts.twins(name) {
 			if r.exposed(twin) {
 				exposed[name] = append(exposed[name], twin)
 			}
@@ -69,8 +69,9 @@ func (r *resolver) coverMountedLinks() *plan.Failure {
 		}
 		for _, link := range r.find(rule.Given).links {
 			if twins := exposed[link]; len(twins) > 0 {
-				return plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through a link that a run could have made, at %q", rule.Kind, rule.Given, rule.Path, twins[0]).
-					WithHint(r.linkHint(rule.Kind, rule.Path))
+				failure := plan.Fail(plan.Invalid, "use --%s %q: it leads to %q through a link that a run could have made, at %q", rule.Kind, rule.Given, rule.Path, twins[0])
+				failure.Link = plan.RefusedLink{Flag: string(rule.Kind), Target: rule.Path}
+				return failure
 			}
 		}
 	}
@@ -88,20 +89,20 @@ func (r *resolver) hideAnnexed() {
 	for _, name := range systemFolders["linux"] {
 		grants = append(grants, r.find(name).Path)
 	}
-	for m, grant := range r.table.annexed(grants) {
-		if slices.ContainsFunc(grants, func(p Path) bool { return plan.Within(p.Name, m.point) }) {
-			r.warn("%q can be read, as it lies in another mount of %q and holds a granted path", m.point, grant.Name)
+	for point, grant := range r.Mounts.Annexed(grants) {
+		if slices.ContainsFunc(grants, func(p Path) bool { return plan.Within(p.Name, point) }) {
+			r.warn("%q can be read, as it lies in another mount of %q and holds a granted path", point, grant.Name)
 			continue
 		}
-		r.restrict(Hide, r.find(m.point), Restriction{Builtin: true}, "", fmt.Sprintf("it is not granted, and lies in another mount of %q", grant.Name))
+		r.restrict(Hide, r.find(point), Restriction{Builtin: true}, "", fmt.Sprintf("it is not granted, and lies in another mount of %q", grant.Name))
 	}
 }
 
 // aliasesOf returns the other names of what lies at or in name, mounts included.
 func (r *resolver) aliasesOf(kind Kind, name string) []string {
-	aliases := r.table.aliases(name)
-	for _, m := range r.table.beneath(name) {
-		for _, alias := range r.table.aliases(m.point) {
+	aliases := r.Mounts.aliases(name)
+	for _, m := range r.Mounts.beneath(name) {
+		for _, alias := range r.Mounts.aliases(m.point) {
 			switch {
 			case plan.Within(alias, name), ofKernel(alias):
 			case plan.Within(r.Root, alias):
@@ -113,7 +114,7 @@ func (r *resolver) aliasesOf(kind Kind, name string) []string {
 	}
 	// A file is often switched off by mounting /dev/null over it, and the run's /proc is its own.
 	return slices.DeleteFunc(aliases, func(alias string) bool {
-		return slices.Contains(standardDevices, alias) || plan.Within(alias, "/proc")
+		return slices.Contains(StandardDevices, alias) || plan.Within(alias, "/proc")
 	})
 }
 

@@ -1,6 +1,6 @@
 //go:build !unix
 
-package backend
+package resolve
 
 import (
 	"errors"
@@ -14,4 +14,3 @@ func absent(string) bool                  { return true }
 func accessible(string, right) bool       { return false }
 func openFolder(string) (*os.File, error) { return nil, errors.ErrUnsupported }
 func openFile(string) (*os.File, error)   { return nil, errors.ErrUnsupported }
-func stampOf(string) (stamp, bool)        { return stamp{}, false }

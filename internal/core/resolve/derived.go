@@ -1,4 +1,4 @@
-package backend
+package resolve
 
 import (
 	"path"
@@ -6,18 +6,18 @@ import (
 	"github.com/confine/confine/internal/core/plan"
 )
 
-// Derived judges the paths that nobody typed: a toolchain's folders, and the
+// Derived checks the paths that nobody typed: a toolchain's folders, and the
 // files that name them. What fails is left out, where a typed path would refuse
 // the run. It is not safe for concurrent use.
 type Derived struct {
 	resolver
 	// stores holds where each credential store leads, and storeNames what it is called.
-	stores, storeNames pathSet
+	stores, storeNames PathSet
 }
 
-// NewDerived returns the judge for a run that can write the given paths.
+// NewDerived returns the checks for a run that can write the given paths.
 func NewDerived(writable []string) *Derived {
-	d := &Derived{resolver: resolver{Request: &Request{Spec: Spec{Homes: Homes()}}, finder: newFinder()}, stores: pathSet{}, storeNames: pathSet{}}
+	d := &Derived{resolver: resolver{Request: &Request{Spec: Spec{Homes: Homes()}}, finder: newFinder()}, stores: PathSet{}, storeNames: PathSet{}}
 	d.reach = d.reachOf(writable, nil)
 	for name := range d.credentialPaths() {
 		if at := d.find(name); at.Type != plan.Missing && !d.switchedOff(at) {
@@ -31,7 +31,7 @@ func NewDerived(writable []string) *Derived {
 // of a writable path, and it does not lead into a credential store.
 func (d *Derived) Grantable(name string) bool {
 	at := d.find(name)
-	return at.barrier == "" && d.reach.escape(at) == "" && !d.stores.holds(at.Name)
+	return at.barrier == "" && d.reach.escape(at) == "" && !d.stores.Holds(at.Name)
 }
 
 // Unchanged reports whether name is grantable, and no run can have changed what it holds.
@@ -44,9 +44,9 @@ func (d *Derived) Unchanged(name string) bool {
 func (d *Derived) Configures(name string) bool {
 	at := d.find(name)
 	isStore := d.storeNames[path.Join(d.find(path.Dir(name)).Name, path.Base(name))]
-	return at.barrier == "" && d.outOfReach(at) && (isStore || !d.stores.holds(at.Name))
+	return at.barrier == "" && d.outOfReach(at) && (isStore || !d.stores.Holds(at.Name))
 }
 
 func (d *Derived) outOfReach(at found) bool {
-	return !d.reach.steers(at) && !d.reach.writable.holds(at.Name)
+	return !d.reach.steers(at) && !d.reach.writable.Holds(at.Name)
 }

@@ -1,5 +1,5 @@
 //go:build !darwin
 
-package backend
+package resolve
 
 func spelling(name string) string { return name }

@@ -1,4 +1,4 @@
-package backend
+package resolve
 
 import (
 	"io"
@@ -59,7 +59,7 @@ func (r *resolver) findNames() {
 // toCover chooses the link in /etc over its target. The host's network manager
 // replaces the target by a rename, and the kernel then drops any mount on it.
 func (r *resolver) toCover(file found) Path {
-	if len(file.links) > 0 && path.Dir(file.links[0]) == "/etc" && !restricted(file.Name, r.Hidden) {
+	if len(file.links) > 0 && path.Dir(file.links[0]) == "/etc" && !Restricted(file.Name, r.Hidden) {
 		return Path{file.links[0], plan.Link}
 	}
 	return file.Path
@@ -70,7 +70,7 @@ func (r *resolver) toCover(file found) Path {
 func (r *resolver) findNameFolder() {
 	const etc = "/etc"
 	hasSocket := slices.ContainsFunc(r.GrantedSockets, func(p Path) bool { return plan.Within(p.Name, etc) })
-	if r.node(etc).kind == plan.Folder && len(r.table.beneath(etc)) == 0 && !hasSocket && !within(etc, r.Writable) {
-		r.nameFolder = etc
+	if r.node(etc).kind == plan.Folder && len(r.Mounts.beneath(etc)) == 0 && !hasSocket && !Within(etc, r.Writable) {
+		r.NameFolder = etc
 	}
 }

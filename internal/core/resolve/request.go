@@ -1,7 +1,6 @@
-// Package backend decides how a request is confined. Resolve reads the file
-// tree and turns a Spec into a Request. Each backend is then a pure function
-// from a Request and a Host to a plan.Plan.
-package backend
+// Package resolve turns the names in a Spec into the files of a Request. It
+// holds all that planning reads from the host: links, mounts and homes.
+package resolve
 
 import (
 	"slices"
@@ -47,8 +46,8 @@ type Restriction struct {
 	// Otherwise is what a backend declares if it cannot enforce this. Without
 	// it, such a backend refuses the run.
 	Otherwise plan.Feature
-	// asked is a path of the caller's that this built-in restriction has absorbed.
-	asked string
+	// Asked is a path of the caller's that this built-in restriction has absorbed.
+	Asked string
 }
 
 // Request is a Spec whose paths have been resolved and whose conflicts have been settled.
@@ -75,16 +74,19 @@ type Request struct {
 	Outside []string
 	// SharedMemory is a writable folder that stands in for /dev/shm.
 	SharedMemory string
-	throwaway    bool
-	reach        reach
+	// Throwaway says that a folder exists for this run alone.
+	Throwaway bool
+	reach     reach
 
 	// Unsupported is what no backend can enforce for this request.
 	Unsupported []plan.Feature
 	Rules       []Rule
 	Warnings    []string
 	MountFacts
-	// Git watches what cannot be protected.
-	Git GitWatch
+	// GitFolders are the repositories in which not everything can be protected.
+	GitFolders []string
+	// Misspelled refuses a path that a macOS disk spells otherwise.
+	Misspelled *plan.Failure
 }
 
 // Kind is the name of the flag that makes a Rule.
@@ -109,25 +111,19 @@ type Rule struct {
 
 // AddThrowaway makes a folder that exists for this run alone writable.
 func (r *Request) AddThrowaway(folder, why string) {
-	r.throwaway = true
-	if !within(folder, r.Writable) {
+	r.Throwaway = true
+	if !Within(folder, r.Writable) {
 		r.Writable = append(r.Writable, Path{folder, plan.Folder})
 	}
 	r.Rules = append(r.Rules, Rule{Kind: Write, Path: folder, Why: why})
 }
 
-func within(name string, paths []Path) bool {
+// Within reports whether name is one of paths, or lies in one.
+func Within(name string, paths []Path) bool {
 	return slices.ContainsFunc(paths, func(p Path) bool { return plan.Within(name, p.Name) })
 }
 
-func restricted(name string, list []Restriction) bool {
+// Restricted reports whether one of the restrictions holds name.
+func Restricted(name string, list []Restriction) bool {
 	return slices.ContainsFunc(list, func(r Restriction) bool { return plan.Within(name, r.Name) })
-}
-
-func names(paths []Path) []string {
-	out := make([]string, len(paths))
-	for i, p := range paths {
-		out[i] = p.Name
-	}
-	return out
 }

@@ -1,4 +1,4 @@
-package backend
+package resolve
 
 import (
 	"io"
@@ -12,7 +12,7 @@ import (
 // coverGit protects the files through which git would later run a program, in
 // each repository that a writable folder is, holds at its top, or lies in.
 func (r *resolver) coverGit() *plan.Failure {
-	visited := pathSet{}
+	visited := PathSet{}
 	for _, granted := range slices.Clone(r.Writable) {
 		if granted.Type != plan.Folder {
 			continue
@@ -27,7 +27,7 @@ func (r *resolver) coverGit() *plan.Failure {
 			visited[folder] = true
 			r.coverCheckout(folder)
 			if path.Base(folder) == ".git" {
-				r.Git.watch(folder) // A grant inside it may hold a submodule's or a worktree's files.
+				r.GitFolders = append(r.GitFolders, folder) // A grant inside it may hold a submodule's or a worktree's files.
 			}
 		}
 	}
@@ -60,7 +60,7 @@ func (r *resolver) coverRepository(gitDir string) {
 	r.protectGit(gitDir+"/hooks", "git runs these programs")
 	r.protectGit(gitDir+"/config", "it can name programs for git to run")
 	if at := r.find(gitDir); r.exposed(at.Name) {
-		r.Git.watch(at.Name)
+		r.GitFolders = append(r.GitFolders, at.Name)
 	}
 }
 
@@ -98,7 +98,7 @@ func (r *resolver) coverLinked(folder string, dotGit found) {
 				r.note(Write, name, "", "git commits there from this worktree")
 			}
 		}
-		r.Git.watch(gitDir.Name)
+		r.GitFolders = append(r.GitFolders, gitDir.Name)
 	}
 	r.protectGit(gitDir.Name+"/commondir", "it names git's folder")
 	r.protectGit(gitDir.Name+"/gitdir", "it ties the worktree to its repository")

@@ -1,4 +1,5 @@
-package backend
+// Package gitwatch warns of what a run changed in git's folders. It enforces nothing.
+package gitwatch
 
 import (
 	"fmt"
@@ -6,12 +7,13 @@ import (
 	"slices"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
-// GitWatch notices changes to the files through which git can be made to run a
+// Watch notices changes to the files through which git can be made to run a
 // program. It looks at names and times only, and at a bounded number of them.
-type GitWatch struct {
-	folders pathSet
+type Watch struct {
+	folders []string
 	before  survey
 }
 
@@ -26,18 +28,15 @@ type survey struct {
 	budget int
 }
 
-func (w *GitWatch) watch(folder string) {
-	if w.folders == nil {
-		w.folders = pathSet{}
-	}
-	w.folders[folder] = true
+// Start takes the first look at the folders of some repositories.
+func Start(folders []string) Watch {
+	w := Watch{folders: slices.Compact(slices.Sorted(slices.Values(folders)))}
+	w.before = w.look()
+	return w
 }
 
-// Start takes the first look.
-func (w *GitWatch) Start() { w.before = w.look() }
-
 // Changes returns a warning for each file that is new or different since Start.
-func (w *GitWatch) Changes() (warnings []string) {
+func (w *Watch) Changes() (warnings []string) {
 	const maxWarnings = 20
 	after := w.look()
 	for _, name := range slices.Sorted(maps.Keys(after.stamps)) {
@@ -55,9 +54,9 @@ func (w *GitWatch) Changes() (warnings []string) {
 	return warnings
 }
 
-func (w *GitWatch) look() survey {
+func (w *Watch) look() survey {
 	s := survey{budget: 8192}
-	for _, folder := range slices.Sorted(maps.Keys(w.folders)) {
+	for _, folder := range w.folders {
 		s.repository(folder)
 	}
 	return s
@@ -74,7 +73,7 @@ func (s *survey) mark(name string) {
 
 // list returns the entries of a folder. Anything else under its name is marked.
 func (s *survey) list(folder string) []plan.Entry {
-	entries, whole := List(folder, max(s.budget, 0))
+	entries, whole := resolve.List(folder, max(s.budget, 0))
 	s.budget -= len(entries)
 	if !whole && s.budget <= 0 {
 		s.budget = -1

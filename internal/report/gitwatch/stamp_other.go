@@ -1,0 +1,5 @@
+//go:build !unix
+
+package gitwatch
+
+func stampOf(string) (stamp, bool) { return stamp{}, false }
