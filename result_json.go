@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/printable"
 )
 
 const resultVersion = 1
@@ -36,7 +36,7 @@ func (r Result) MarshalJSON() ([]byte, error) {
 		StdoutBase64: unlessText(r.Stdout),
 		StderrBase64: unlessText(r.Stderr),
 	})
-	return plan.EscapeJSON(data), err
+	return printable.EscapeJSON(data), err
 }
 
 // UnmarshalJSON reads a result of this or an earlier version, ignoring keys

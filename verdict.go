@@ -8,6 +8,7 @@ import (
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/report/hint"
+	"github.com/confine/confine/internal/report/printable"
 )
 
 // verdict turns what came of a plan into a Result, without the streams.
@@ -86,7 +87,7 @@ func reasonFor(failure *plan.Failure) *Reason {
 	if failure == nil {
 		return nil
 	}
-	return &Reason{ReasonCode(failure.Code), plan.Shorten(failure.Message), failure.Hint}
+	return &Reason{ReasonCode(failure.Code), printable.Shorten(failure.Message), failure.Hint}
 }
 
 func features(list []plan.Feature) []Feature {

@@ -19,9 +19,9 @@ import (
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/config/runflags"
-	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/report/printable"
 	"github.com/confine/confine/proof"
 )
 
@@ -106,7 +106,7 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 			unsupported = append(unsupported, result.Evidence.Unsupported...)
 			slices.Sort(unsupported)
 			unsupported = slices.Compact(unsupported)
-			return plan.EscapeJSON(result.JSON), nil
+			return printable.EscapeJSON(result.JSON), nil
 		},
 	}
 	if req.asJSON {

@@ -19,7 +19,7 @@ import (
 	"github.com/confine/confine/internal/cli/terminal"
 	"github.com/confine/confine/internal/config/runflags"
 	"github.com/confine/confine/internal/config/settings"
-	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/printable"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/overlay"
 )
@@ -145,7 +145,7 @@ func invalid(err error) confine.Result { return failure(confine.ReasonInvalid, e
 
 // failure is the result of a request that never reached a backend.
 func failure(code confine.ReasonCode, err error) confine.Result {
-	message := plan.Shorten(err.Error())
+	message := printable.Shorten(err.Error())
 	return confine.Result{
 		Status:       confine.StatusError,
 		Backend:      confine.BackendDisabled,

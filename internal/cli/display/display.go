@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/printable"
 )
 
 // maxDenialLines keeps a command that is refused in a loop from burying its own output.
@@ -21,7 +21,7 @@ func Line(w io.Writer, format string, args ...any) {
 }
 
 // Error writes err as one line.
-func Error(w io.Writer, err error) { Line(w, "%s", plan.Shorten(err.Error())) }
+func Error(w io.Writer, err error) { Line(w, "%s", printable.Shorten(err.Error())) }
 
 // Result writes all that a person needs to know about result beyond the
 // command's own output. For a run with nothing to report it writes nothing.
@@ -32,7 +32,7 @@ func Result(w io.Writer, result confine.Result) {
 	}
 	Unsupported(w, result.Unsupported)
 	for _, warning := range result.Warnings {
-		Line(w, "warning: %s", plan.Shorten(warning))
+		Line(w, "warning: %s", printable.Shorten(warning))
 	}
 	if result.Status == confine.StatusTimeout {
 		Line(w, "timeout: the run was ended at its time limit (raise it with --timeout)")

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/printable"
 )
 
 // JSON writes value as one line that is as safe to show as what [Escape] returns.
 func JSON(w io.Writer, value any) error {
 	data, err := json.Marshal(value)
 	if err == nil {
-		_, err = w.Write(append(plan.EscapeJSON(data), '\n'))
+		_, err = w.Write(append(printable.EscapeJSON(data), '\n'))
 	}
 	return err
 }

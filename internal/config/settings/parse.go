@@ -12,7 +12,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/printable"
 )
 
 // FileVersion is the version of the format of policy files.
@@ -160,7 +160,7 @@ func (p *fileParser) line(offset int) int {
 }
 
 func (p *fileParser) errorf(line int, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %s", p.name, line, plan.Shorten(fmt.Sprintf(format, args...)))
+	return fmt.Errorf("%s:%d: %s", p.name, line, printable.Shorten(fmt.Sprintf(format, args...)))
 }
 
 func (p *fileParser) syntaxError() error {

@@ -13,7 +13,7 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/config/settings"
 	"github.com/confine/confine/internal/config/toolchain"
-	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/printable"
 )
 
 // maxDenials is more than a real result lists, and bounds the work on a forged one.
@@ -63,7 +63,7 @@ func Policy(result confine.Result, stores []string) string {
 		out.WriteString("\n")
 	}
 	for _, note := range notes {
-		out.WriteString("# " + display.Escape(plan.Shorten(note)) + "\n")
+		out.WriteString("# " + display.Escape(printable.Shorten(note)) + "\n")
 	}
 	return out.String()
 }
@@ -120,7 +120,7 @@ func warningFor(key settings.Key) string {
 }
 
 func describe(denial confine.Denial) string {
-	return display.Denial(confine.Denial{Op: denial.Op, Target: plan.Shorten(denial.Target)})
+	return display.Denial(confine.Denial{Op: denial.Op, Target: printable.Shorten(denial.Target)})
 }
 
 // literal writes value as TOML. Go's quoting is TOML's for the printable text that judge lets through.

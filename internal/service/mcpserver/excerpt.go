@@ -7,7 +7,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/printable"
 )
 
 // excerpt keeps the start and the end of a stream, size bytes in all. The end
@@ -36,7 +36,7 @@ func (e *excerpt) cut() bool { return e.total > e.size }
 func (e *excerpt) fit() *excerpt {
 	kept := e.bytes()
 	text, _ := json.Marshal(string(kept)) // A string cannot fail.
-	cost, budget := float64(len(plan.EscapeJSON(text))), 2*float64(max(e.size, defaultOutput))
+	cost, budget := float64(len(printable.EscapeJSON(text))), 2*float64(max(e.size, defaultOutput))
 	if !utf8.Valid(kept) {
 		cost += float64(base64.StdEncoding.EncodedLen(len(kept)))
 	}

@@ -1,4 +1,5 @@
-package plan
+// Package printable makes text that a command chose fit to show.
+package printable
 
 import (
 	"fmt"
