@@ -64,7 +64,7 @@ func (f *finder) node(name string) node {
 }
 
 // absolute puts the working folder before a relative name. That is $PWD where it
-// is right, so the links through which the caller came here are judged too.
+// is right, so the links through which the caller came here are checked too.
 func (f *finder) absolute(name string) string {
 	if path.IsAbs(name) {
 		return name

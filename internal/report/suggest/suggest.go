@@ -1,6 +1,6 @@
 // Package suggest writes the smallest policy file that allows a result's
 // denials. The command chose those denials and may have written the result
-// itself, so each hint is judged afresh and all text is escaped.
+// itself, so each hint is reviewed afresh and all text is escaped.
 package suggest
 
 import (
@@ -37,7 +37,7 @@ func Policy(result confine.Result, stores []string) string {
 	}
 	never := neverOffered(stores)
 	for _, denial := range denials {
-		if g, err := judge(denial, never); err != nil {
+		if g, err := review(denial, never); err != nil {
 			notes = append(notes, fmt.Sprintf("Not proposed: %s: %v.", describe(denial), err))
 		} else {
 			grants = include(grants, g)
@@ -123,7 +123,7 @@ func describe(denial confine.Denial) string {
 	return display.Denial(confine.Denial{Op: denial.Op, Target: printable.Shorten(denial.Target)})
 }
 
-// literal writes value as TOML. Go's quoting is TOML's for the printable text that judge lets through.
+// literal writes value as TOML. Go's quoting is TOML's for the printable text that review lets through.
 func literal(spec settings.Spec, value string) string {
 	if spec.Arity == settings.Switch || spec.Key == settings.AllowPort {
 		return value

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/confine/confine/internal/config/settings"
 	"github.com/confine/confine/internal/config/toolchain"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/report/hint"
 )
 
@@ -50,18 +50,12 @@ func CredentialStores(ctx context.Context) ([]string, error) {
 
 // neverOffered is the list that a run by this account would use.
 func neverOffered(stores []string) *hint.List {
-	account := plan.Account{UID: os.Geteuid(), Getenv: os.Getenv}
-	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
-		account.Homes = append(account.Homes, home)
-	}
-	if current, err := user.Current(); err == nil && filepath.IsAbs(current.HomeDir) {
-		account.Homes = append(account.Homes, current.HomeDir)
-	}
+	account := plan.Account{UID: os.Geteuid(), Homes: resolve.Homes(), Getenv: os.Getenv}
 	return &hint.List{Account: account, Hidden: stores}
 }
 
-// judge returns the grant that denial's hint asks for, or why it is not given.
-func judge(denial confine.Denial, never *hint.List) (grant, error) {
+// review returns the grant that denial's hint asks for, or why it is not given.
+func review(denial confine.Denial, never *hint.List) (grant, error) {
 	if len(denial.Target) > maxText || len(denial.Hint) > maxText {
 		return grant{}, errBadHint
 	}
@@ -81,9 +75,9 @@ func judge(denial confine.Denial, never *hint.List) (grant, error) {
 	var err error
 	switch g.key {
 	case settings.Write, settings.Read, settings.AllowSocket, settings.AllowDevice:
-		g.value, err = judgePath(g)
+		g.value, err = checkPath(g)
 	case settings.AllowHost:
-		err = judgeHost(value)
+		err = checkHost(value)
 	case settings.PrivateTmp, settings.AllowNetwork:
 		g.value = "true"
 	case settings.AllowPort:
@@ -106,8 +100,8 @@ func judge(denial confine.Denial, never *hint.List) (grant, error) {
 	return g, nil
 }
 
-// judgePath returns the path to grant, with links resolved as they are now.
-func judgePath(g grant) (string, error) {
+// checkPath returns the path to grant, with links resolved as they are now.
+func checkPath(g grant) (string, error) {
 	path := settings.RealPath(filepath.Clean(g.value))
 	if !filepath.IsAbs(g.cause.Target) || !toolchain.Within(settings.RealPath(filepath.Clean(g.cause.Target)), path) {
 		return "", errBadHint
@@ -115,8 +109,8 @@ func judgePath(g grant) (string, error) {
 	return path, nil
 }
 
-// judgeHost lets one name or address through, and no pattern.
-func judgeHost(value string) error {
+// checkHost lets one name or address through, and no pattern.
+func checkHost(value string) error {
 	host := value
 	if name, _, err := net.SplitHostPort(value); err == nil {
 		host = name
