@@ -1,11 +1,6 @@
 package confine
 
-import (
-	"cmp"
-	"context"
-
-	"github.com/confine/confine/internal/runopt"
-)
+import "context"
 
 // Explanation is the policy that a [Command] would run under.
 type Explanation struct {
@@ -52,41 +47,5 @@ const (
 // Explain returns the policy that [Run] would enforce for cmd, whose Args may
 // be empty. It never starts the command.
 func Explain(ctx context.Context, cmd Command) Explanation {
-	ctx = orBackground(ctx)
-	return extension{}.Explain(ctx, cmd, runopt.From(ctx))
-}
-
-func (extension) Explain(ctx context.Context, cmd Command, opts runopt.Options) Explanation {
-	ctx = runopt.With(ctx, opts)
-	e := Explanation{Backend: cmd.Backend, Limits: cmd.Limits.withDefaults(), Rules: []Rule{}, Env: []string{}, Unsupported: []Feature{}, Warnings: []string{}}
-	final, noBackend := checkBackend(cmd.Backend)
-	if noBackend != nil {
-		e.Backend = final.Backend
-	} else if cmd.Backend == "" {
-		e.Backend, noBackend = thisHost.detect(ctx)
-	}
-	req, failure := resolveCommand(&cmd, opts)
-	e.Reason = reasonFor(cmp.Or(noBackend, failure))
-	if failure != nil {
-		return e
-	}
-	home := req.Root
-	if cmd.Policy.Scratch {
-		parent, _ := req.ThrowawayParent(opts.ScratchParent) // Run says so if there is none.
-		home = parent + "/confine-scratch-*"
-		req.AddThrowaway(home, whyScratch)
-	}
-	e.Warnings = append(e.Warnings, req.Warnings...)
-	e.Env = environment(req.Root, home, cmd.Env)
-	for _, rule := range req.Rules {
-		e.Rules = append(e.Rules, Rule{RuleKind(rule.Kind), rule.Path, rule.Given, rule.Why})
-	}
-	if noBackend == nil {
-		p, failure := planFor(e.Backend, req, thisHost.host(e.Backend, opts.Handicap), cmd.Policy.Strict)
-		e.Reason = reasonFor(failure)
-		if p != nil {
-			e.Unsupported = features(p.Unsupported)
-		}
-	}
-	return e
+	return extension{}.Explain(ctx, cmd, options(ctx))
 }

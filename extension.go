@@ -14,17 +14,22 @@ type extension struct{}
 
 func init() { hook.Root = extension{} }
 
+func options(ctx context.Context) engine.Options { return runopt.From(orBackground(ctx)) }
+
 func (extension) Run(ctx context.Context, cmd Command, opts engine.Options) Result {
-	return Run(runopt.With(ctx, opts), cmd)
+	return resultFrom(engine.Run(orBackground(ctx), cmd.forEngine(), opts))
+}
+
+func (extension) Explain(ctx context.Context, cmd Command, opts engine.Options) Explanation {
+	return explanationFrom(engine.Explain(orBackground(ctx), cmd.forEngine(), opts), cmd.Limits)
 }
 
 func (extension) DetectBackend(ctx context.Context, opts engine.Options) Backend {
-	return DetectBackend(runopt.With(ctx, opts))
+	return Backend(engine.Detect(orBackground(ctx), opts.Handicap))
 }
 
-func (extension) Check(cmd Command) *plan.Failure {
-	_, failure := resolveCommand(&cmd, engine.Options{})
-	return failure
-}
+func (extension) Check(cmd Command) *plan.Failure { return engine.Check(cmd.forEngine()) }
 
-func (extension) Refusal(name Backend, failure *plan.Failure) Result { return refusal(name, failure) }
+func (extension) Refusal(name Backend, failure *plan.Failure) Result {
+	return resultFrom(engine.Refusal(engine.Backend(name), failure))
+}

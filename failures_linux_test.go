@@ -16,7 +16,8 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
 )
@@ -71,19 +72,19 @@ func TestAShortageOfDescriptorsIsNotRemembered(t *testing.T) {
 	noError(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
 	cmd := shell(t, "", "exit 0")
 	// Without scoped sockets the plan also borrows a descriptor.
-	ctx := runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{LandlockABI: plan.ABIScopes}})
-	want := confine.Run(ctx, cmd)
+	opts := engine.Options{Handicap: plan.Handicap{LandlockABI: plan.ABIScopes}}
+	want := extended.Run(t.Context(), cmd, opts)
 	// Each limit runs out at a later step, here or in the launcher.
 	for limit := range uint64(32) {
 		confine.ResetCapabilityCache()
 		noError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: usual.Max}))
-		short := confine.Run(ctx, cmd)
-		confine.DetectBackend(ctx)
+		short := extended.Run(t.Context(), cmd, opts)
+		extended.DetectBackend(t.Context(), opts)
 		noError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &usual))
 		if short.Backend != want.Backend || short.Reason != nil && short.Reason.Code != confine.ReasonSetup {
 			t.Errorf("with %d descriptors: %s on %s, %+v", limit, short.Status, short.Backend, short.Reason)
 		}
-		if res := confine.Run(ctx, cmd); res.Status != confine.StatusOK || res.Backend != want.Backend || len(res.Unsupported) != len(want.Unsupported) {
+		if res := extended.Run(t.Context(), cmd, opts); res.Status != confine.StatusOK || res.Backend != want.Backend || len(res.Unsupported) != len(want.Unsupported) {
 			t.Fatalf("after %d descriptors: %s on %s without %v, %+v", limit, res.Status, res.Backend, res.Unsupported, res.Reason)
 		}
 	}

@@ -14,7 +14,8 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
 )
@@ -167,7 +168,7 @@ func TestASignalInterruptsAConnectionThatIsMadeForTheCommand(t *testing.T) {
 			int l = socket(AF_UNIX, SOCK_STREAM, 0); bind(l, &a, sizeof a); listen(l, 0); sigaction(SIGALRM, &s, 0); alarm(1);
 			while (!connect(socket(AF_UNIX, SOCK_STREAM, 0), &a, sizeof a)); return errno != EINTR;`)
 		cmd.Limits.Timeout = 15 * time.Second
-		if res := confine.Run(runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{LandlockABI: 4}}), cmd); res.Status != confine.StatusOK {
+		if res := extended.Run(t.Context(), cmd, engine.Options{Handicap: plan.Handicap{LandlockABI: 4}}); res.Status != confine.StatusOK {
 			t.Errorf("%s, %v", res.Status, res.Denials)
 		}
 	})

@@ -14,7 +14,8 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
 )
@@ -78,7 +79,7 @@ func TestEachSetUpStepThatFailsStopsTheRun(t *testing.T) {
 			cmd.Policy.Protect = nil
 		}
 		for step := 1; step < 2000; step++ {
-			res := confine.Run(runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{FailStep: step}}), cmd)
+			res := extended.Run(t.Context(), cmd, engine.Options{Handicap: plan.Handicap{FailStep: step}})
 			if res.Status == confine.StatusOK && exists(cmd.Root, "marker") {
 				t.Logf("%d steps", step-1)
 				if step < 20 {
@@ -86,7 +87,7 @@ func TestEachSetUpStepThatFailsStopsTheRun(t *testing.T) {
 				}
 				// A step whose failure is ignored would look like the end of the list.
 				for later := step + 1; later < step+40; later++ {
-					if res := confine.Run(runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{FailStep: later}}), cmd); res.Status != confine.StatusOK {
+					if res := extended.Run(t.Context(), cmd, engine.Options{Handicap: plan.Handicap{FailStep: later}}); res.Status != confine.StatusOK {
 						t.Fatalf("the failure of step %d was ignored, as step %d exists", step, later)
 					}
 				}
@@ -158,14 +159,14 @@ func TestAnEndedContextRunsNothing(t *testing.T) {
 func TestWithoutTracingTheErrorTextDecides(t *testing.T) {
 	needs.Backend(t, confine.BackendNamespace)
 	outside := testenv.TempDir(t)
-	untraceable := runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{NoTracing: true}})
+	untraceable := engine.Options{Handicap: plan.Handicap{NoTracing: true}}
 	for script, want := range map[string]confine.Status{
 		`touch "$1/x"; exit 0`:                                            confine.StatusBlocked,
 		`touch "$1/x" 2>/dev/null; exit 0`:                                confine.StatusOK,
 		`printf 'Read-only fi' >&2; sleep 0.05; printf 'le system\n' >&2`: confine.StatusBlocked,
 		`echo broken >&2; exit 3`:                                         confine.StatusNonzero,
 	} {
-		res := confine.Run(untraceable, shell(t, "", script, outside))
+		res := extended.Run(t.Context(), shell(t, "", script, outside), untraceable)
 		if res.Status != want || res.DenialSource != confine.SourceStderr || !slices.Contains(res.Unsupported, confine.FeatureDenialReports) || exists(outside, "x") {
 			t.Errorf("%s: %s by %s, unsupported %v", script, res.Status, res.DenialSource, res.Unsupported)
 		}

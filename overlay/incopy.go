@@ -10,20 +10,22 @@ import (
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/tree"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 )
 
 // runInCopy is for a backend that cannot show the copy in the root's place.
-func (s *store) runInCopy(ctx context.Context, cmd confine.Command) confine.Result {
+func (s *store) runInCopy(ctx context.Context, cmd confine.Command, opts engine.Options) confine.Result {
 	root, layer := string(s.Root), s.path(layerName)
 	// The run knows only the copy, and would take a link in the real root for the caller's own.
-	opts := runopt.From(ctx)
-	opts.Layer = plan.Layer{Copy: layer}
-	onRoot := confine.Explain(runopt.With(ctx, opts), cmd)
+	layered := opts
+	layered.Layer = plan.Layer{Copy: layer}
+	onRoot := extended.Explain(ctx, cmd, layered)
 	if len(onRoot.Rules) == 0 { // Its paths were refused. The backend's own refusal of the layer is no matter.
-		return refusalFor(onRoot.Backend, onRoot.Reason)
+		why := onRoot.Reason
+		return extended.Refusal(onRoot.Backend, &plan.Failure{Code: plan.Code(why.Code), Message: why.Message, Hint: why.Hint})
 	}
-	result := confine.Run(ctx, moveRoot(cmd, onRoot.Rules, root, layer))
+	result := extended.Run(ctx, moveRoot(cmd, onRoot.Rules, root, layer), opts)
 	strayed := false
 	for i, denial := range result.Denials {
 		if (denial.Op == confine.OpWrite || denial.Op == confine.OpMetadata) && tree.Contains(root, denial.Target) {

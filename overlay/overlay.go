@@ -23,32 +23,39 @@ import (
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/report/hint"
-	"github.com/confine/confine/internal/runopt"
 )
 
 // Run is [confine.Run], except that changes to the root collect in dir. That
 // must be missing, empty, or an overlay of the same root, whose changes the
 // command then sees and adds to. It may not lie in the root or in a write grant.
 func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
+	return run(ctx, cmd, dir, engine.Options{})
+}
+
+func init() { extended.RegisterOverlay(run) }
+
+func run(ctx context.Context, cmd confine.Command, dir string, opts engine.Options) confine.Result {
 	backend := cmd.Backend
 	if backend == "" {
-		backend = confine.DetectBackend(ctx)
+		backend = extended.DetectBackend(ctx, opts)
 	}
 	if ctx.Err() != nil {
-		return refusal(backend, confine.ReasonCanceled, ctx.Err())
+		return refusal(backend, plan.Canceled, ctx.Err())
 	}
 	if backend == confine.BackendDisabled {
 		cmd.Backend = backend // Whatever a later probe finds, nothing runs on the real root.
-		return confine.Run(ctx, cmd)
+		return extended.Run(ctx, cmd, opts)
 	}
 	root, dir, err := checkRequest(cmd, dir)
 	if err != nil {
-		return refusal(backend, confine.ReasonInvalid, err)
+		return refusal(backend, plan.Invalid, err)
 	}
 	s, err := openOrCreate(dir, root)
 	if err != nil {
-		return refusal(backend, confine.ReasonInvalid, err)
+		return refusal(backend, plan.Invalid, err)
 	}
 	defer s.close()
 
@@ -57,15 +64,15 @@ func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
 		how, err = s.firstMethod(backend)
 		if err != nil {
 			s.abandon()
-			return refusal(backend, confine.ReasonInvalid, err)
+			return refusal(backend, plan.Invalid, err)
 		}
 	}
-	result := s.run(ctx, cmd, backend, how)
+	result := s.run(ctx, cmd, opts, backend, how)
 	if fresh && how == byOverlayfs && !result.Started && result.Reason != nil && result.Reason.Code == confine.ReasonSetup {
 		if err := s.clear(); err != nil {
-			return refusal(backend, confine.ReasonSetup, err)
+			return refusal(backend, plan.Setup, err)
 		}
-		result = s.run(ctx, cmd, backend, byCopy)
+		result = s.run(ctx, cmd, opts, backend, byCopy)
 	}
 	if fresh && !result.Started {
 		s.abandon()
@@ -75,15 +82,8 @@ func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
 	return result
 }
 
-func refusal(backend confine.Backend, code confine.ReasonCode, err error) confine.Result {
-	return refusalFor(backend, &confine.Reason{Code: code, Message: "overlay: " + err.Error()})
-}
-
-func refusalFor(backend confine.Backend, reason *confine.Reason) confine.Result {
-	return confine.Result{
-		Version: 1, Status: confine.StatusError, Backend: backend, Reason: reason, Stderr: []byte(reason.Message),
-		DenialSource: confine.SourceKernel, Usage: confine.Usage{MemoryMethod: confine.MemoryNone},
-	}
+func refusal(backend confine.Backend, code plan.Code, err error) confine.Result {
+	return extended.Refusal(backend, &plan.Failure{Code: code, Message: "overlay: " + err.Error()})
 }
 
 // checkRequest returns the root and the overlay's folder, resolved. The command
@@ -138,29 +138,28 @@ func (s *store) suitsOverlayfs() bool {
 	return err == nil && factsOf(info).uid == os.Geteuid() && factsOf(info).gid == os.Getegid() && keepsAttributes(s.folder)
 }
 
-func (s *store) run(ctx context.Context, cmd confine.Command, backend confine.Backend, how method) confine.Result {
+func (s *store) run(ctx context.Context, cmd confine.Command, opts engine.Options, backend confine.Backend, how method) confine.Result {
 	if how == byOverlayfs && backend != confine.BackendNamespace {
-		return refusal(backend, confine.ReasonUnavailable, fmt.Errorf("%q was made with overlayfs, which needs the namespace backend", s.dir))
+		return refusal(backend, plan.Unavailable, fmt.Errorf("%q was made with overlayfs, which needs the namespace backend", s.dir))
 	}
 	if err := s.begin(ctx, how); err != nil {
 		if ctx.Err() != nil {
-			return refusal(backend, confine.ReasonCanceled, ctx.Err())
+			return refusal(backend, plan.Canceled, ctx.Err())
 		}
-		return refusal(backend, confine.ReasonSetup, err)
+		return refusal(backend, plan.Setup, err)
 	}
 	cmd.Policy.GitWorktree = false // A commit would move the real branch, and discarding would not move it back.
-	opts := runopt.From(ctx)
 	switch {
 	case how == byOverlayfs:
 		opts.Layer = plan.Layer{Upper: s.path(layerName), Work: s.path(workName)}
 	case backend == confine.BackendNamespace:
 		opts.Layer = plan.Layer{Copy: s.path(layerName)}
 	default:
-		return s.runInCopy(ctx, cmd)
+		return s.runInCopy(ctx, cmd, opts)
 	}
 	// Under its own name the layer is free of the rules that hide parts of the root.
 	cmd.Policy.Hide = append(slices.Clip(cmd.Policy.Hide), s.dir)
-	return confine.Run(runopt.With(ctx, opts), cmd)
+	return extended.Run(ctx, cmd, opts)
 }
 
 // begin gets the layer ready, and notes that a run may be changing it.

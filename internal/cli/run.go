@@ -19,9 +19,9 @@ import (
 	"github.com/confine/confine/internal/cli/terminal"
 	"github.com/confine/confine/internal/config/runflags"
 	"github.com/confine/confine/internal/config/settings"
-	"github.com/confine/confine/internal/report/printable"
-	"github.com/confine/confine/internal/runopt"
-	"github.com/confine/confine/overlay"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 )
 
 func newRunCommand() *cobra.Command {
@@ -114,20 +114,19 @@ func execute(ctx context.Context, request settings.Resolved) confine.Result {
 
 	session, err := terminal.Attach(&cmd, signals)
 	if err != nil {
-		return failure(confine.ReasonSetup, err)
+		return failure(plan.Setup, err)
 	}
-	opts := runopt.Options{}
+	opts := engine.Options{}
 	if session != nil {
 		listen() // The terminal's modes must be restored from here on.
 		defer session.Close()
 		opts = session.Options()
 	}
 	opts.Meanwhile = listen // It starts threads, which takes a while.
-	ctx = runopt.With(ctx, opts)
 	if request.Overlay != "" {
-		return overlay.Run(ctx, cmd, request.Overlay)
+		return extended.RunInOverlay(ctx, cmd, request.Overlay, opts)
 	}
-	return confine.Run(ctx, cmd)
+	return extended.Run(ctx, cmd, opts)
 }
 
 // catch sends to signals those that are passed on to the command.
@@ -141,19 +140,11 @@ func catch(signals chan<- os.Signal) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 }
 
-func invalid(err error) confine.Result { return failure(confine.ReasonInvalid, err) }
+func invalid(err error) confine.Result { return failure(plan.Invalid, err) }
 
 // failure is the result of a request that never reached a backend.
-func failure(code confine.ReasonCode, err error) confine.Result {
-	message := printable.Shorten(err.Error())
-	return confine.Result{
-		Status:       confine.StatusError,
-		Backend:      confine.BackendDisabled,
-		Reason:       &confine.Reason{Code: code, Message: message},
-		Stderr:       []byte(message),
-		DenialSource: confine.SourceStderr,
-		Usage:        confine.Usage{MemoryMethod: confine.MemoryNone},
-	}
+func failure(code plan.Code, err error) confine.Result {
+	return extended.Refusal(confine.BackendDisabled, &plan.Failure{Code: code, Message: err.Error()})
 }
 
 // deliver prints the result, writes the report if there is one, and returns the exit status.

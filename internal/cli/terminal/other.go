@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
 )
 
 // Session is never made, as no command runs on this system.
@@ -16,7 +16,7 @@ type Session struct{}
 func Attach(*confine.Command, chan<- os.Signal) (*Session, error) { return nil, nil }
 
 // Options returns no options.
-func (*Session) Options() runopt.Options { return runopt.Options{} }
+func (*Session) Options() engine.Options { return engine.Options{} }
 
 // Close does nothing.
 func (*Session) Close() {}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
 )
 
 // role is how much of the caller's terminal a run has.
@@ -122,8 +122,8 @@ func (s *Session) open() (err error) {
 }
 
 // Options returns what the run needs to know of the terminal.
-func (s *Session) Options() runopt.Options {
-	return runopt.Options{Terminal: s.slave, Stopped: func() {
+func (s *Session) Options() engine.Options {
+	return engine.Options{Terminal: s.slave, Stopped: func() {
 		select {
 		case s.stops <- struct{}{}:
 		default:

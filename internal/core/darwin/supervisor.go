@@ -23,7 +23,7 @@ type Job struct {
 	Grants gateway.Grants
 	// Streams are the command's standard ones. A nil one is /dev/null.
 	Streams [3]*os.File
-	// Terminal and Stopped are as in package runopt.
+	// Terminal and Stopped are as in engine.Options.
 	Terminal *os.File
 	Stopped  func()
 	Signals  <-chan os.Signal

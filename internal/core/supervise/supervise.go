@@ -17,7 +17,7 @@ type Job struct {
 	Stdout, Stderr io.Writer
 	// ErrorText, if not nil, also sees all that is written to Stderr.
 	ErrorText io.Writer
-	// Terminal, Stopped and Meanwhile are as in package runopt.
+	// Terminal, Stopped and Meanwhile are as in engine.Options.
 	Terminal           *os.File
 	Stopped, Meanwhile func()
 	Signals            <-chan os.Signal

@@ -1,6 +1,6 @@
 //go:build linux && (amd64 || arm64)
 
-package confine
+package engine
 
 import (
 	"github.com/confine/confine/internal/core/linux/launcher"

@@ -1,12 +1,13 @@
-package confine
+// Package environ builds a command's environment. Nothing in it comes from the caller's own.
+package environ
 
 import (
 	"runtime"
 	"strings"
 )
 
-// environment merges the caller's pairs over the base. The last value of a name wins.
-func environment(root, home string, pairs []string) []string {
+// Build merges the caller's pairs over the base. The last value of a name wins.
+func Build(root, home string, pairs []string) []string {
 	lang := "LANG=C.UTF-8"
 	if runtime.GOOS == "darwin" {
 		lang = "LANG=C"

@@ -1,4 +1,4 @@
-package confine
+package engine
 
 import (
 	"context"
@@ -11,32 +11,25 @@ import (
 	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/supervise"
-	"github.com/confine/confine/internal/runopt"
 )
 
-// DetectBackend returns the first backend through which a command has really
-// run on this host, or [BackendDisabled]. It remembers that a backend works, or
-// that the host refuses it. After any other failure, such as a shortage or a
-// slow probe, the next call tries again.
-func DetectBackend(ctx context.Context) Backend {
-	name, _ := thisHost.detect(orBackground(ctx))
+// Detect returns the first backend that works on this host, or BackendDisabled.
+func Detect(ctx context.Context, handicap plan.Handicap) Backend {
+	name, _ := thisHost.detect(ctx, handicap) // Run and Explain give the reason.
 	return name
 }
 
-// Available reports whether any backend works on this host.
-func Available(ctx context.Context) bool { return DetectBackend(ctx) != BackendDisabled }
-
-// ResetCapabilityCache forgets what was found out about this host.
-func ResetCapabilityCache() {
+// Reset forgets what was found out about this host.
+func Reset() {
 	thisHost.reset()
 	supervise.Reset()
 }
 
 // Probe tries every backend of this system afresh, and leaves the cache alone.
-func Probe(ctx context.Context) []Support {
-	fresh, supports := newSelector(), []Support{}
+func Probe(ctx context.Context) (supports []Support) {
+	fresh := newSelector()
 	for _, name := range candidates() {
-		supports = append(supports, fresh.boundedProbe(orBackground(ctx), name).Support)
+		supports = append(supports, fresh.boundedProbe(ctx, name, plan.Handicap{}).Support)
 	}
 	return supports
 }
@@ -48,7 +41,7 @@ var thisHost = newSelector()
 // selector chooses among backends and remembers what it learns.
 type selector struct {
 	// probe only ever says which planner to use, so a stand-in cannot start anything unconfined.
-	probe func(context.Context, Backend) finding
+	probe func(context.Context, Backend, plan.Handicap) finding
 	// probing lets one probe run at a time.
 	probing chan struct{}
 
@@ -128,8 +121,8 @@ func (s *selector) host(name Backend, handicap plan.Handicap) backend.Host {
 }
 
 // whyNot returns why a backend does not work, or nil, and probes it if that is not known.
-func (s *selector) whyNot(ctx context.Context, name Backend) *Reason {
-	handicap, asked := runopt.From(ctx).Handicap, time.Now()
+func (s *selector) whyNot(ctx context.Context, name Backend, handicap plan.Handicap) *Reason {
+	asked := time.Now()
 	if k := s.recall(name, handicap); k.decided {
 		return k.reason
 	}
@@ -145,7 +138,7 @@ func (s *selector) whyNot(ctx context.Context, name Backend) *Reason {
 	case k.doubted.After(asked):
 		return k.doubt
 	}
-	found := s.boundedProbe(ctx, name)
+	found := s.boundedProbe(ctx, name, handicap)
 	switch {
 	case found.Available, found.lasting:
 		s.decide(name, handicap, found.Reason)
@@ -159,14 +152,14 @@ func canceled(ctx context.Context) *plan.Failure {
 	return plan.Fail(plan.Canceled, "the run was canceled: %v", context.Cause(ctx))
 }
 
-func (s *selector) detect(ctx context.Context) (Backend, *plan.Failure) {
+func (s *selector) detect(ctx context.Context, handicap plan.Handicap) (Backend, *plan.Failure) {
 	var causes []string
 	for _, name := range candidates() {
-		reason := s.whyNot(ctx, name)
+		reason := s.whyNot(ctx, name, handicap)
 		if reason == nil {
 			return name, nil
 		}
-		if reason.Code == ReasonCanceled {
+		if reason.Code == plan.Canceled {
 			return BackendDisabled, canceled(ctx)
 		}
 		causes = append(causes, fmt.Sprintf("%s: %s", name, reason.Message))
@@ -189,8 +182,8 @@ func (s *selector) choose(ctx context.Context, r *run) Result {
 		switch {
 		case unusable == nil:
 			return result
-		case unusable.Code == ReasonCanceled:
-			return refusal(name, canceled(ctx))
+		case unusable.Code == plan.Canceled:
+			return Refusal(name, canceled(ctx))
 		}
 		causes = append(causes, fmt.Sprintf("%s: %s", name, unusable.Message))
 	}
@@ -218,12 +211,12 @@ func (s *selector) try(ctx context.Context, r *run, name Backend) (Result, *Reas
 			return Result{}, out.Reason
 		case out.transient: // A shortage is no reason for a weaker backend.
 			return out.Result, nil
-		case out.Reason == nil, ctx.Err() != nil, out.Reason.Code == ReasonCanary,
-			out.Reason.Code == ReasonNotFound, out.Reason.Code == ReasonNotExecutable:
+		case out.Reason == nil, ctx.Err() != nil, out.Reason.Code == plan.Canary,
+			out.Reason.Code == plan.NotFound, out.Reason.Code == plan.NotExecutable:
 			return out.Result, nil
 		}
 	}
-	if unusable := s.whyNot(ctx, name); unusable != nil {
+	if unusable := s.whyNot(ctx, name, handicap); unusable != nil {
 		return Result{}, unusable
 	}
 	if known || out.stalled {

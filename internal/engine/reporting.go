@@ -1,4 +1,4 @@
-package confine
+package engine
 
 import (
 	"github.com/confine/confine/internal/core/plan"

@@ -1,4 +1,4 @@
-package confine
+package engine
 
 import (
 	"cmp"
@@ -11,26 +11,24 @@ import (
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/report/hint"
-	"github.com/confine/confine/internal/runopt"
 )
 
+// Check returns what is wrong with cmd, or nil. It needs neither a program nor a backend.
+func Check(cmd Command) *plan.Failure {
+	_, failure := resolveCommand(&cmd, Options{})
+	return failure
+}
+
 // resolveCommand checks everything in cmd but the presence of a program, and follows its paths.
-func resolveCommand(cmd *Command, opts runopt.Options) (*resolve.Request, *plan.Failure) {
-	p := &cmd.Policy
-	limits, commandLimits, badLimits := cmd.Limits.forPlan()
-	network, badNetwork := p.network()
-	if failure := cmp.Or(checkTexts(cmd), p.checkChoices(), badLimits, badNetwork); failure != nil {
+func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure) {
+	network, badNetwork := cmd.network()
+	if failure := cmp.Or(checkTexts(cmd), cmd.checkChoices(), cmd.BadLimits, badNetwork); failure != nil {
 		return nil, failure
 	}
-	spec := resolve.Spec{
-		Args: cmd.Args, Root: cmd.Root, Dir: cmd.Dir, Homes: resolve.Homes(),
-		Write: p.Write, Read: p.Read, Protect: p.Protect, Hide: p.Hide,
-		Sockets: p.AllowSockets, Devices: p.AllowDevices, PolicyFiles: p.PolicyFiles,
-		SystemReads: p.ReadScope == ReadSystem, PrivateTmp: p.PrivateTmp, GitWorktree: p.GitWorktree,
-		AllowNetwork: p.AllowNetwork, Network: network,
-		Observe: p.Observe != ObserveOff, ObserveReads: p.Observe != ObserveWrites,
-		Tolerate: p.Tolerate, Limits: limits, CommandLimits: commandLimits, Layer: opts.Layer,
-	}
+	spec := cmd.Spec
+	spec.Homes, spec.Network, spec.Layer = resolve.Homes(), network, opts.Layer
+	spec.SystemReads = cmd.ReadScope == "system"
+	spec.Observe, spec.ObserveReads = cmd.ObserveLevel != "off", cmd.ObserveLevel != "writes"
 	if opts.Terminal != nil {
 		spec.Terminal = opts.Terminal.Name()
 	}
@@ -39,18 +37,17 @@ func resolveCommand(cmd *Command, opts runopt.Options) (*resolve.Request, *plan.
 }
 
 func checkTexts(cmd *Command) *plan.Failure {
-	p := &cmd.Policy
 	if cmd.Root == "" {
 		return plan.Fail(plan.Invalid, "no root was given").WithHint("name the folder that the command may write")
 	}
-	paths := slices.Concat(p.Write, p.Read, p.Protect, p.Hide, p.AllowSockets, p.AllowDevices, p.PolicyFiles)
+	paths := slices.Concat(cmd.Write, cmd.Read, cmd.Protect, cmd.Hide, cmd.Sockets, cmd.Devices, cmd.PolicyFiles)
 	if slices.Contains(paths, "") {
 		return plan.Fail(plan.Invalid, "a path in the policy is empty")
 	}
 	for _, group := range []struct {
 		what  string
 		texts []string
-	}{{"argument", cmd.Args}, {"path", append(paths, cmd.Root, cmd.Dir)}, {"glob", p.Tolerate}} {
+	}{{"argument", cmd.Args}, {"path", append(paths, cmd.Root, cmd.Dir)}, {"glob", cmd.Tolerate}} {
 		if at := slices.IndexFunc(group.texts, hasNUL); at >= 0 {
 			return plan.Fail(plan.Invalid, "the %s %.80q holds a NUL byte", group.what, group.texts[at])
 		}
@@ -68,25 +65,25 @@ func checkTexts(cmd *Command) *plan.Failure {
 
 func hasNUL(text string) bool { return strings.Contains(text, "\x00") }
 
-func (p *Policy) checkChoices() *plan.Failure {
-	if !slices.Contains([]ReadScope{"", ReadHost, ReadSystem}, p.ReadScope) {
-		return plan.Fail(plan.Invalid, "unknown read scope %q", p.ReadScope).WithHint("use host or system")
+func (cmd *Command) checkChoices() *plan.Failure {
+	if !slices.Contains([]string{"", "host", "system"}, cmd.ReadScope) {
+		return plan.Fail(plan.Invalid, "unknown read scope %q", cmd.ReadScope).WithHint("use host or system")
 	}
-	if !slices.Contains([]Observe{"", ObserveAll, ObserveWrites, ObserveOff}, p.Observe) {
-		return plan.Fail(plan.Invalid, "unknown level of observation %q", p.Observe).WithHint("use all, writes or off")
+	if !slices.Contains([]string{"", "all", "writes", "off"}, cmd.ObserveLevel) {
+		return plan.Fail(plan.Invalid, "unknown level of observation %q", cmd.ObserveLevel).WithHint("use all, writes or off")
 	}
-	if err := tree.CheckFiles(p.HomeFiles); err != nil && p.Scratch {
+	if err := tree.CheckFiles(cmd.HomeFiles); err != nil && cmd.Scratch {
 		return plan.Fail(plan.Invalid, "fill the scratch folder: %v", err)
 	}
 	return nil
 }
 
-func (p *Policy) network() (plan.Network, *plan.Failure) {
-	network := plan.Network{Hosts: p.AllowHosts}
+func (cmd *Command) network() (plan.Network, *plan.Failure) {
+	network := plan.Network{Hosts: cmd.AllowHosts}
 	for _, list := range []struct {
 		from []int
 		to   *[]uint16
-	}{{p.AllowPorts, &network.Ports}, {p.Publish, &network.Publish}} {
+	}{{cmd.AllowPorts, &network.Ports}, {cmd.Publish, &network.Publish}} {
 		seen := map[int]bool{}
 		for _, port := range list.from {
 			if port < 1 || port > math.MaxUint16 {
@@ -101,7 +98,7 @@ func (p *Policy) network() (plan.Network, *plan.Failure) {
 	if _, err := supervise.Grants(network); err != nil {
 		return network, plan.Fail(plan.Invalid, "%v", err)
 	}
-	if p.AllowNetwork {
+	if cmd.AllowNetwork {
 		return plan.Network{}, nil // The host's network holds every narrower grant.
 	}
 	return network, nil

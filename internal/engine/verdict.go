@@ -1,7 +1,8 @@
-package confine
+package engine
 
 import (
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/confine/confine/internal/core/plan"
@@ -13,15 +14,13 @@ import (
 
 // verdict turns what came of a plan into a Result, without the streams.
 func verdict(name Backend, p *plan.Plan, report supervise.Report, denials []plan.Denial) Result {
-	r := refusal(name, report.Failure)
-	r.Started, r.TimedOut, r.Unsupported = report.Started, report.TimedOut, features(p.Unsupported)
-	if p.Guards.Trace {
-		r.DenialSource = SourceKernel
-	}
+	r := Refusal(name, report.Failure)
+	r.Started, r.TimedOut, r.Unsupported = report.Started, report.TimedOut, slices.Clone(p.Unsupported)
+	r.Traced = p.Guards.Trace
 	never := neverOffered(p)
 	for _, d := range denials {
 		flag, why := never.Review(d)
-		r.Denials = append(r.Denials, Denial{Op(d.Op), d.Target, d.Count, d.Tolerated, flag, string(why)})
+		r.Denials = append(r.Denials, Denial{d, flag, string(why)})
 		r.Denied = r.Denied || !d.Tolerated
 	}
 	if report.Exited {
@@ -30,10 +29,10 @@ func verdict(name Backend, p *plan.Plan, report supervise.Report, denials []plan
 		r.Signal = new(supervise.SignalName(report.Signal))
 	}
 	if report.Started && report.MemoryMethod != "" {
-		r.Usage = Usage{report.Wall.Milliseconds(), report.CPU.Milliseconds(), report.PeakMemory, MemoryMethod(report.MemoryMethod)}
+		r.Usage = Usage{report.Wall, report.CPU, report.PeakMemory, report.MemoryMethod}
 	}
 	if report.MemoryMethod == plan.BySampling && !p.Guards.Trace {
-		r.Unsupported = append(r.Unsupported, FeatureMaxMemory) // Only a tracer sees between the samples.
+		r.Unsupported = append(r.Unsupported, plan.MaxMemory) // Only a tracer sees between the samples.
 	}
 	switch {
 	case report.Failure != nil:
@@ -65,12 +64,9 @@ func neverOffered(p *plan.Plan) *hint.List {
 	}
 }
 
-// refusal is the result of a run that never began.
-func refusal(name Backend, failure *plan.Failure) Result {
-	r := Result{
-		Version: resultVersion, Status: StatusError, Backend: name, Reason: reasonFor(failure),
-		Unsupported: []Feature{}, DenialSource: SourceStderr, Denials: []Denial{}, Usage: Usage{MemoryMethod: MemoryNone},
-	}
+// Refusal is the result of a run that never began.
+func Refusal(name Backend, failure *plan.Failure) Result {
+	r := Result{Status: StatusError, Backend: name, Reason: reasonFor(failure)}
 	if failure != nil {
 		r.Stderr = []byte(r.Reason.Message)
 	}
@@ -78,7 +74,7 @@ func refusal(name Backend, failure *plan.Failure) Result {
 }
 
 func disabled(failure *plan.Failure) Result {
-	r := refusal(BackendDisabled, failure)
+	r := Refusal(BackendDisabled, failure)
 	r.Status = StatusDisabled
 	return r
 }
@@ -87,15 +83,7 @@ func reasonFor(failure *plan.Failure) *Reason {
 	if failure == nil {
 		return nil
 	}
-	return &Reason{ReasonCode(failure.Code), printable.Shorten(failure.Message), failure.Hint}
-}
-
-func features(list []plan.Feature) []Feature {
-	out := make([]Feature, len(list))
-	for i, feature := range list {
-		out[i] = Feature(feature)
-	}
-	return out
+	return &Reason{failure.Code, printable.Shorten(failure.Message), failure.Hint}
 }
 
 func joinFeatures(list []plan.Feature) string {

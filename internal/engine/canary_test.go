@@ -1,4 +1,4 @@
-package confine
+package engine
 
 import (
 	"os"
@@ -35,14 +35,14 @@ func TestAFailedCanaryRunsNothing(t *testing.T) {
 			return p, failure
 		}
 		s, asked := standIn(t, no, yes)
-		res := s.run(t.Context(), cmd)
+		res := s.run(t.Context(), cmd, Options{})
 		if name == "none" {
 			if res.Status != StatusOK || !appeared() {
 				t.Errorf("with no fault: %s, %s", res.Status, res.Stderr)
 			}
 			continue
 		}
-		if res.Status != StatusError || res.Reason.Code != ReasonCanary || res.Started || appeared() || len(asked()) > 0 {
+		if res.Status != StatusError || res.Reason.Code != plan.Canary || res.Started || appeared() || len(asked()) > 0 {
 			t.Errorf("%s: %s, %+v, marker %t, probes %v", name, res.Status, res.Reason, appeared(), asked())
 		}
 		if left, _ := os.ReadDir(outside); len(left) > 0 {

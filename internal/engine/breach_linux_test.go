@@ -1,4 +1,4 @@
-package confine
+package engine
 
 import (
 	"context"
@@ -10,7 +10,6 @@ import (
 	"github.com/confine/confine/internal/core/backend"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
-	"github.com/confine/confine/internal/runopt"
 )
 
 func TestACancellationDoesNotHideABreach(t *testing.T) {
@@ -30,13 +29,13 @@ func TestACancellationDoesNotHideABreach(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
-	res := Run(runopt.With(ctx, runopt.Options{Meanwhile: func() {
+	res := Run(ctx, cmd, Options{Meanwhile: func() {
 		for !written() && ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
 		}
 		cancel()
-	}}), cmd)
-	if res.Reason == nil || res.Reason.Code != ReasonCanary || appeared() || written() {
+	}})
+	if res.Reason == nil || res.Reason.Code != plan.Canary || appeared() || written() {
 		t.Errorf("%s, %+v, marker %t, canary left %t", res.Status, res.Reason, appeared(), written())
 	}
 }

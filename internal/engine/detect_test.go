@@ -1,4 +1,4 @@
-package confine
+package engine
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/testenv"
 )
 
@@ -29,14 +31,14 @@ func standIn(t *testing.T, first, second answer) (*selector, func() []Backend) {
 	var mu sync.Mutex
 	var asked []Backend
 	s := newSelector()
-	s.probe = func(ctx context.Context, name Backend) finding {
+	s.probe = func(ctx context.Context, name Backend, _ plan.Handicap) finding {
 		mu.Lock()
 		asked = append(asked, name)
 		mu.Unlock()
 		if map[Backend]answer{BackendNamespace: first, BackendLandlock: second}[name](ctx) {
 			return finding{Support: Support{Backend: name, Available: true}}
 		}
-		return finding{Support: Support{Backend: name, Reason: &Reason{Code: ReasonUnavailable, Message: "the stand-in says no"}}, lasting: true}
+		return finding{Support: Support{Backend: name, Reason: &Reason{Code: plan.Unavailable, Message: "the stand-in says no"}}, lasting: true}
 	}
 	return s, func() []Backend {
 		mu.Lock()
@@ -60,7 +62,7 @@ func TestSelectionFallsThroughAndCachesBothAnswers(t *testing.T) {
 			var callers sync.WaitGroup
 			for range 8 {
 				callers.Go(func() {
-					if got, _ := s.detect(t.Context()); got != c.want {
+					if got, _ := s.detect(t.Context(), plan.Handicap{}); got != c.want {
 						t.Errorf("chose %s, want %s", got, c.want)
 					}
 				})
@@ -70,7 +72,7 @@ func TestSelectionFallsThroughAndCachesBothAnswers(t *testing.T) {
 				t.Errorf("probed %v, want %d probes", asked(), c.probes)
 			}
 			s.reset()
-			_, _ = s.detect(t.Context())
+			_, _ = s.detect(t.Context(), plan.Handicap{})
 			if len(asked()) != 2*c.probes {
 				t.Errorf("after a reset, probed %v", asked())
 			}
@@ -92,7 +94,7 @@ func TestAProbeThatHangsOrPanicsIsANoOnlyOnce(t *testing.T) {
 			return true
 		}, yes)
 		for _, want := range []Backend{BackendLandlock, BackendNamespace} {
-			if got, _ := s.detect(t.Context()); got != want {
+			if got, _ := s.detect(t.Context(), plan.Handicap{}); got != want {
 				t.Errorf("the first probe %s: chose %s, want %s", name, got, want)
 			}
 		}
@@ -104,7 +106,7 @@ func TestCallersShareASlowProbe(t *testing.T) {
 		s, asked := standIn(t, func(probe context.Context) bool { <-probe.Done(); return false }, yes)
 		var callers sync.WaitGroup
 		for range 8 {
-			callers.Go(func() { _, _ = s.detect(t.Context()) })
+			callers.Go(func() { _, _ = s.detect(t.Context(), plan.Handicap{}) })
 		}
 		callers.Wait()
 		if want := []Backend{BackendNamespace, BackendLandlock}; !slices.Equal(asked(), want) {
@@ -116,17 +118,17 @@ func TestCallersShareASlowProbe(t *testing.T) {
 func TestAProbeThatTheCallerEndedIsNotCached(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s, _ := standIn(t, func(probe context.Context) bool { cancel(); return probe.Err() == nil }, no)
-	if got, _ := s.detect(ctx); got != BackendDisabled {
+	if got, _ := s.detect(ctx, plan.Handicap{}); got != BackendDisabled {
 		t.Fatalf("with an ended context, chose %s", got)
 	}
-	if got, _ := s.detect(t.Context()); got != BackendNamespace {
+	if got, _ := s.detect(t.Context(), plan.Handicap{}); got != BackendNamespace {
 		t.Errorf("afterwards, chose %s", got)
 	}
 }
 
 func touchMarker(t *testing.T) (cmd Command, appeared func() bool) {
 	root := testenv.TempDir(t)
-	return Command{Args: []string{"/bin/sh", "-c", ": > marker"}, Root: root}, func() bool {
+	return Command{Spec: resolve.Spec{Args: []string{"/bin/sh", "-c", ": > marker"}, Root: root}}, func() bool {
 		_, err := os.Stat(filepath.Join(root, "marker"))
 		return err == nil
 	}
@@ -134,12 +136,12 @@ func touchMarker(t *testing.T) (cmd Command, appeared func() bool) {
 
 func TestDisabledStartsNothing(t *testing.T) {
 	s, _ := standIn(t, no, no)
-	_, _ = s.detect(t.Context())
+	_, _ = s.detect(t.Context(), plan.Handicap{})
 	cmd, appeared := touchMarker(t)
 	forced, bad := cmd, cmd
 	forced.Backend, bad.Args = BackendDisabled, nil
-	for _, res := range []Result{s.run(t.Context(), cmd), s.run(t.Context(), bad), Run(t.Context(), forced)} {
-		if res.Status != StatusDisabled || res.Backend != BackendDisabled || res.Started || res.Reason.Code != ReasonUnavailable ||
+	for _, res := range []Result{s.run(t.Context(), cmd, Options{}), s.run(t.Context(), bad, Options{}), Run(t.Context(), forced, Options{})} {
+		if res.Status != StatusDisabled || res.Backend != BackendDisabled || res.Started || res.Reason.Code != plan.Unavailable ||
 			string(res.Stderr) != res.Reason.Message {
 			t.Errorf("got %+v", res)
 		}
@@ -152,7 +154,7 @@ func TestDisabledStartsNothing(t *testing.T) {
 
 func requireNamespace(t *testing.T) {
 	t.Helper()
-	if DetectBackend(t.Context()) != BackendNamespace {
+	if Detect(t.Context(), plan.Handicap{}) != BackendNamespace {
 		testenv.Missing(t, string(BackendNamespace), "the namespace backend does not work here")
 	}
 }
@@ -163,10 +165,10 @@ func TestForcingSkipsTheProbeAndARunStandsInForIt(t *testing.T) {
 		s, asked := standIn(t, no, no)
 		cmd, appeared := touchMarker(t)
 		cmd.Backend = forced
-		if res := s.run(t.Context(), cmd); res.Status != StatusOK || !appeared() || len(asked()) > 0 {
+		if res := s.run(t.Context(), cmd, Options{}); res.Status != StatusOK || !appeared() || len(asked()) > 0 {
 			t.Errorf("forcing %q: %s, marker %t, probes %v", forced, res.Status, appeared(), asked())
 		}
-		if got, _ := s.detect(t.Context()); (got == BackendNamespace) != (forced == "") {
+		if got, _ := s.detect(t.Context(), plan.Handicap{}); (got == BackendNamespace) != (forced == "") {
 			t.Errorf("after forcing %q, chose %s", forced, got)
 		}
 	}
@@ -177,7 +179,7 @@ func TestABadRequestDoesNotMoveToTheNextBackend(t *testing.T) {
 	s, asked := standIn(t, yes, yes)
 	cmd, _ := touchMarker(t)
 	cmd.Root += "/missing"
-	if res := s.run(t.Context(), cmd); res.Status != StatusError || res.Backend != BackendNamespace || slices.Contains(asked(), BackendLandlock) {
+	if res := s.run(t.Context(), cmd, Options{}); res.Status != StatusError || res.Backend != BackendNamespace || slices.Contains(asked(), BackendLandlock) {
 		t.Errorf("got %s on %s after probing %v", res.Status, res.Backend, asked())
 	}
 }

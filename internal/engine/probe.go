@@ -1,4 +1,4 @@
-package confine
+package engine
 
 import (
 	"context"
@@ -11,7 +11,6 @@ import (
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/core/supervise"
-	"github.com/confine/confine/internal/runopt"
 )
 
 func probeTimeout() time.Duration {
@@ -21,6 +20,12 @@ func probeTimeout() time.Duration {
 	return 4 * time.Second
 }
 
+// A probe has the limits of a plain run, so that it reports those that the host cannot enforce.
+var (
+	probeLimits        = plan.Limits{Procs: 1024, FileSize: 1 << 30}
+	probeCommandLimits = plan.CommandLimits{Timeout: time.Minute, Output: 8 << 20}
+)
+
 // finding is what a probe found.
 type finding struct {
 	Support
@@ -29,16 +34,16 @@ type finding struct {
 }
 
 // boundedProbe counts a probe that hangs or panics as a no, for this once.
-func (s *selector) boundedProbe(ctx context.Context, name Backend) finding {
+func (s *selector) boundedProbe(ctx context.Context, name Backend, handicap plan.Handicap) finding {
 	no := func(failure *plan.Failure) finding {
-		return finding{Support: Support{Backend: name, Reason: reasonFor(failure), Unsupported: []Feature{}}}
+		return finding{Support: Support{Backend: name, Reason: reasonFor(failure)}}
 	}
 	if ctx.Err() != nil {
 		return no(canceled(ctx))
 	}
-	limit, handicap := probeTimeout(), runopt.From(ctx).Handicap
+	limit := probeTimeout()
 	handicap.FailStep = 0
-	bounded, stop := context.WithTimeout(runopt.With(ctx, runopt.Options{Handicap: handicap}), limit)
+	bounded, stop := context.WithTimeout(ctx, limit)
 	defer stop()
 	answer := make(chan finding, 1)
 	go func() {
@@ -47,7 +52,7 @@ func (s *selector) boundedProbe(ctx context.Context, name Backend) finding {
 				answer <- no(plan.Fail(plan.Internal, "the probe panicked: %v", value))
 			}
 		}()
-		answer <- s.probe(bounded, name)
+		answer <- s.probe(bounded, name, handicap)
 	}()
 	select {
 	case found := <-answer:
@@ -67,15 +72,18 @@ func (s *selector) boundedProbe(ctx context.Context, name Backend) finding {
 }
 
 // runProbe runs "exit 0" through the backend's real path.
-func (s *selector) runProbe(ctx context.Context, name Backend) finding {
-	support := Support{Backend: name, Unsupported: []Feature{}}
+func (s *selector) runProbe(ctx context.Context, name Backend, handicap plan.Handicap) finding {
+	support := Support{Backend: name}
 	root, err := probeRoot()
 	if err != nil {
 		support.Reason = reasonFor(plan.Fail(plan.Setup, "make a root for the probe: %v", err).WithHint("point TMPDIR at a writable folder"))
 		return finding{Support: support}
 	}
 	defer func() { _ = root.Remove() }() // A later sweep takes what is left.
-	r := &run{cmd: Command{Args: []string{"/bin/sh", "-c", "exit 0"}, Root: root.Path, Backend: name}, opts: runopt.From(ctx)}
+	cmd := Command{Backend: name}
+	cmd.Args, cmd.Root = []string{"/bin/sh", "-c", "exit 0"}, root.Path
+	cmd.Limits, cmd.CommandLimits = probeLimits, probeCommandLimits
+	r := &run{cmd: cmd, opts: Options{Handicap: handicap}}
 	defer r.cleanUp()
 	r.failure = r.prepare()
 	result := s.attempt(ctx, r, name, supervise.DefaultSetupTime)
@@ -83,9 +91,9 @@ func (s *selector) runProbe(ctx context.Context, name Backend) finding {
 	if support.Reason != nil {
 		support.Available = false
 	} else if !support.Available {
-		support.Reason = &Reason{Code: ReasonUnavailable, Message: fmt.Sprintf(`"exit 0" ended as %s: %.200s`, result.Status, result.Stderr), Hint: seeDoctor}
+		support.Reason = &Reason{Code: plan.Unavailable, Message: fmt.Sprintf(`"exit 0" ended as %s: %.200s`, result.Status, result.Stderr), Hint: seeDoctor}
 	}
-	refused := result.Reason != nil && result.Reason.Code == ReasonUnavailable
+	refused := result.Reason != nil && result.Reason.Code == plan.Unavailable
 	return finding{Support: support, lasting: refused && !result.transient}
 }
 

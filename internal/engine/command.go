@@ -1,0 +1,43 @@
+// Package engine takes a command from request to result: it checks it, chooses
+// a backend, has the core plan and run it, and gives the verdict. Its types
+// mirror the root package's, which documents them.
+package engine
+
+import (
+	"io"
+	"os"
+
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
+)
+
+// Command is a request that has not been checked yet.
+type Command struct {
+	// Spec holds the program, the paths and the limits. The engine fills in the rest.
+	resolve.Spec
+	// BadLimits says why the limits could not be converted, and refuses the run.
+	BadLimits *plan.Failure
+
+	Env            []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Signals        <-chan os.Signal
+
+	Backend                 Backend
+	ReadScope, ObserveLevel string
+	Scratch, Strict         bool
+	HomeFiles               map[string]string
+	AllowHosts              []string
+	AllowPorts, Publish     []int
+}
+
+// Backend names a way of confining.
+type Backend string
+
+// The backends.
+const (
+	BackendNamespace Backend = "namespace"
+	BackendLandlock  Backend = "landlock"
+	BackendUserspace Backend = "userspace"
+	BackendDisabled  Backend = "disabled"
+)
