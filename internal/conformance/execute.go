@@ -7,7 +7,8 @@ import (
 	"os"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 )
 
 // execute runs cmd with the setup's handicap. A test keeps every other file
@@ -18,5 +19,5 @@ func (s Setup) execute(ctx context.Context, cmd confine.Command) confine.Result 
 
 // executeOn is execute with a controlling terminal.
 func (s Setup) executeOn(ctx context.Context, cmd confine.Command, terminal *os.File) confine.Result {
-	return confine.Run(runopt.With(ctx, runopt.Options{Handicap: s.Handicap, Terminal: terminal}), cmd)
+	return extended.Run(ctx, cmd, engine.Options{Handicap: s.Handicap, Terminal: terminal})
 }
