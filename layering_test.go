@@ -24,11 +24,11 @@ var core = [][]string{
 	{"internal/core/linux/launcher", "internal/core/darwin"},
 	{"internal/core/linux/broker", "internal/core/linux/meter", "internal/core/gateway"},
 	{"internal/core/linux/seccomp", "internal/core/linux/forkvm", "internal/runopt", "internal/report/hint"},
-	{"internal/core/plan", "internal/core/linux/sys", "internal/core/wire", "internal/core/tree"},
+	{"internal/core/plan", "internal/core/linux/sys", "internal/core/wire", "internal/tree"},
 }
 
 // aboveTheCore may use these of its packages, none of which can start a process.
-var aboveTheCore = []string{".", "internal/core/backend", "internal/core/plan", "internal/runopt", "internal/core/tree", "internal/core/gateway", "internal/core/scratch", "internal/report/hint"}
+var aboveTheCore = []string{".", "internal/core/backend", "internal/core/plan", "internal/runopt", "internal/tree", "internal/core/gateway", "internal/core/scratch", "internal/report/hint"}
 
 func row(dir string) int {
 	return slices.IndexFunc(core, func(row []string) bool { return slices.Contains(row, dir) })

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // ErrConflict is wrapped by the error of an [Apply] that refused because the

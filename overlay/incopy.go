@@ -9,9 +9,9 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/engine"
 	"github.com/confine/confine/internal/extended"
+	"github.com/confine/confine/internal/tree"
 )
 
 // runInCopy is for a backend that cannot show the copy in the root's place.

@@ -22,10 +22,10 @@ import (
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/engine"
 	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/report/hint"
+	"github.com/confine/confine/internal/tree"
 )
 
 // Run is [confine.Run], except that changes to the root collect in dir. That

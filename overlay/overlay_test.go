@@ -14,9 +14,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
+	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/overlay"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // maxShown is the largest file whose lines are compared.

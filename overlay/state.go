@@ -8,7 +8,7 @@ import (
 	"path"
 	"time"
 
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 type fileType string

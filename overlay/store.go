@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/confine/confine/internal/core/filelock"
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // What an overlay's folder holds. Only the layer is ever within a command's reach.

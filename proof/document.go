@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/tree"
 )
 
 // document is a finding's JSON.

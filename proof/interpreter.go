@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 const systemPath = "/usr/local/bin:/usr/bin:/bin"

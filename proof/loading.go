@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // checkRemovals doubts a patch that takes away what the proof would have run.

@@ -16,10 +16,10 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
+	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // untrusted reports whether path belongs to the target, or can be changed by a

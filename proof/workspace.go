@@ -16,8 +16,8 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/resolve"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/report/hint"
+	"github.com/confine/confine/internal/tree"
 )
 
 const (

@@ -19,9 +19,9 @@ import (
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/config/runflags"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/report/printable"
+	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/core/supervise"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/report/gitwatch"
+	"github.com/confine/confine/internal/tree"
 )
 
 // Run runs cmd confined, or not at all.

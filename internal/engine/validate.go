@@ -9,8 +9,8 @@ import (
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/supervise"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/report/hint"
+	"github.com/confine/confine/internal/tree"
 )
 
 // Check returns what is wrong with cmd, or nil. It needs neither a program nor a backend.

@@ -18,11 +18,11 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/service/job"
 	"github.com/confine/confine/internal/service/queue"
 	"github.com/confine/confine/internal/service/target"
+	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 

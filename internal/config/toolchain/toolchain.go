@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"github.com/confine/confine/internal/core/resolve"
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // Name names a toolchain, and the preset for it.

@@ -7,4 +7,6 @@ import (
 	"os"
 )
 
+const folderOnly = 0
+
 func claim(string) (*os.File, error) { return nil, errors.ErrUnsupported }

@@ -11,6 +11,9 @@ import (
 	"github.com/confine/confine/internal/core/filelock"
 )
 
+// folderOnly keeps an open from waiting on a FIFO.
+const folderOnly = unix.O_DIRECTORY
+
 // claim locks a folder of the caller's own.
 func claim(path string) (*os.File, error) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)

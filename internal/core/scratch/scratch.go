@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-
-	"github.com/confine/confine/internal/core/tree"
 )
 
 const prefix = "confine-scratch-"
@@ -63,7 +61,7 @@ func (f *Folder) Remove() error {
 	if os.Remove(f.Path) == nil {
 		return nil
 	}
-	return tree.Remove(f.Path)
+	return RemoveAll(f.Path)
 }
 
 var errTaken = errors.New("the folder is in use or gone")
@@ -82,7 +80,7 @@ func sweep(parent string) {
 		}
 		path := filepath.Join(parent, name)
 		if lock, err := claim(path); err == nil {
-			_ = tree.Remove(path) // The next sweep tries again.
+			_ = RemoveAll(path) // The next sweep tries again.
 			lock.Close()
 		}
 	}

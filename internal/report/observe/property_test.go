@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/testenv"
+	"github.com/confine/confine/internal/tree"
 )
 
 // An operation was refused by the sandbox if it fails inside and then, on the

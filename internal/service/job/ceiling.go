@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // checkCeiling refuses a policy under which jobs could not be kept from the

@@ -15,7 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 

@@ -16,9 +16,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/runopt"
 	"github.com/confine/confine/internal/service/workdir"
+	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 

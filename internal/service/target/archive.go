@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 // The limits of one target.

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/confine/confine/internal/core/filelock"
-	"github.com/confine/confine/internal/core/tree"
+	"github.com/confine/confine/internal/tree"
 )
 
 const depth = 8

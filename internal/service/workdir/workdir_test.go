@@ -9,8 +9,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/confine/confine/internal/core/tree"
 	"github.com/confine/confine/internal/testenv"
+	"github.com/confine/confine/internal/tree"
 )
 
 func must[T any](value T, err error) T {

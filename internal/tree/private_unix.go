@@ -24,7 +24,7 @@ func isPrivate(info fs.FileInfo) bool {
 	if stat.Uid == 0 || os.Geteuid() != 0 {
 		return false
 	}
-	groups, _ := os.Getgroups() // Without them, root is judged as any stranger is.
+	groups, _ := os.Getgroups() // Without them, root is treated as any stranger is.
 	if slices.Contains(append(groups, os.Getegid()), int(stat.Gid)) {
 		need <<= 3
 	}

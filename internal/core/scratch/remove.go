@@ -1,4 +1,4 @@
-package tree
+package scratch
 
 import (
 	"errors"
@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 )
 
-// Remove removes path and all that is in it, whatever its permissions and
+// RemoveAll removes path and all that is in it, whatever its permissions and
 // however deep. A missing path is no error, and a link is removed itself.
-func Remove(path string) error {
+func RemoveAll(path string) error {
 	if os.RemoveAll(path) == nil {
 		return nil
 	}
@@ -40,7 +40,7 @@ func empty(path string) error {
 	defer root.Close()
 	for pending := []string{"."}; len(pending) > 0; pending = pending[1:] {
 		dir := pending[0]
-		entries, err := List(root, dir)
+		entries, err := list(root, dir)
 		if err != nil {
 			return err
 		}
@@ -64,4 +64,13 @@ func empty(path string) error {
 		}
 	}
 	return nil
+}
+
+func list(root *os.Root, name string) ([]fs.DirEntry, error) {
+	dir, err := root.OpenFile(name, os.O_RDONLY|folderOnly, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.ReadDir(-1)
 }

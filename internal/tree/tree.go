@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/confine/confine/internal/core/scratch"
 )
 
 // Open opens a regular file for reading, and refuses anything else, a link included.
@@ -40,6 +42,9 @@ func List(root *os.Root, name string) ([]fs.DirEntry, error) {
 	defer dir.Close()
 	return dir.ReadDir(-1)
 }
+
+// Remove removes path and all that is in it, as a scratch folder is removed.
+func Remove(path string) error { return scratch.RemoveAll(path) }
 
 // Resolve returns path as an absolute one, with the links resolved in as much
 // of it as exists.
