@@ -19,7 +19,7 @@ import (
 // bait is the keeper's whole environment, which the run must be unable to read.
 const bait = "CONFINE_CANARY=bait"
 
-// canary is what the entrant tries from inside the sandbox. Each attempt is
+// canary is what the child tries from inside the sandbox. Each attempt is
 // harmless if it succeeds.
 type canary struct {
 	File []byte
@@ -107,9 +107,9 @@ func (w *witness) close() {
 	}
 }
 
-// judge passes only refusals: a full disk or a closed port proves nothing. It
+// check passes only refusals: a full disk or a closed port proves nothing. It
 // also looks for the file and the connection itself, whatever it was told.
-func (w *witness) judge(seen sighting) *plan.Failure {
+func (w *witness) check(seen sighting) *plan.Failure {
 	_, err := os.Lstat(string(w.File))
 	written := !errors.Is(err, os.ErrNotExist)
 	if written {
@@ -144,7 +144,7 @@ func (w *witness) judge(seen sighting) *plan.Failure {
 func (w *witness) wasDialed() (dialed bool) {
 	raw, err := w.listener.SyscallConn()
 	return err != nil || raw.Control(func(fd uintptr) {
-		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) // The entrant's own word stands too.
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0) // The child's own word stands too.
 		dialed = ready > 0
 	}) != nil || dialed
 }

@@ -12,12 +12,12 @@ import (
 	"github.com/confine/confine/internal/core/plan"
 )
 
-// enter is the whole of the entrant. It returns only if the command did not begin.
+// enter is the whole of the child. It returns only if the command did not begin.
 func (s system) enter() error {
-	for fd := entrantFD; fd < keeperFD; fd++ {
+	for fd := childFD; fd < keeperFD; fd++ {
 		syscall.CloseOnExec(fd) // So the command can neither forge a message nor hold one back.
 	}
-	supervisor := channelOn(entrantFD)
+	supervisor := channelOn(childFD)
 	var e entry
 	var limits []rlimit
 	if err := supervisor.receive(&e); err != nil {

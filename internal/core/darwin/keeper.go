@@ -76,19 +76,19 @@ func (l *launch) start() (pid int, err error) {
 		return 0, err
 	}
 	for _, name := range names {
-		if fd, err := strconv.Atoi(name); err == nil && fd >= entrantFD {
+		if fd, err := strconv.Atoi(name); err == nil && fd >= childFD {
 			syscall.CloseOnExec(fd)
 		}
 	}
 	args := l.Args.strings()
 	pid, err = syscall.ForkExec(args[0], args, &syscall.ProcAttr{
-		Files: []uintptr{0, 1, 2, entrantFD, stdinFD, stdoutFD, stderrFD},
+		Files: []uintptr{0, 1, 2, childFD, stdinFD, stdoutFD, stderrFD},
 		Sys:   &syscall.SysProcAttr{Setpgid: true, Foreground: l.Terminal, Ctty: terminalFD},
 	})
 	if err != nil {
 		return 0, fmt.Errorf("start %q: %w", args[0], err)
 	}
-	for fd := entrantFD; fd < keeperFD; fd++ {
+	for fd := childFD; fd < keeperFD; fd++ {
 		syscall.Close(fd)
 	}
 	return pid, nil

@@ -88,7 +88,7 @@ type profile struct {
 	params []string
 }
 
-// launchArgs returns the arguments with which sandbox-exec starts the entrant.
+// launchArgs returns the arguments with which sandbox-exec starts the child.
 // The run may connect to ports on the host's loopback.
 func launchArgs(p *plan.Plan, executable string, ports []uint16) []string {
 	var f profile
@@ -100,7 +100,7 @@ func launchArgs(p *plan.Plan, executable string, ports []uint16) []string {
 	for _, param := range f.params {
 		args = append(args, "-D", param)
 	}
-	return append(args, "--", executable, entrantArg)
+	return append(args, "--", executable, childArg)
 }
 
 func (f *profile) allowFiles(p *plan.Plan, executable string) {

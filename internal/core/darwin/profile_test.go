@@ -48,7 +48,7 @@ func FuzzNoPathEntersTheProfile(f *testing.F) {
 func rules(t *testing.T, p *plan.Plan, ports ...uint16) (forms []string) {
 	t.Helper()
 	args := launchArgs(p, "/bin/confine", ports)
-	if tail := args[len(args)-3:]; args[0] != "-p" || !slices.Equal(tail, []string{"--", "/bin/confine", entrantArg}) {
+	if tail := args[len(args)-3:]; args[0] != "-p" || !slices.Equal(tail, []string{"--", "/bin/confine", childArg}) {
 		t.Fatalf("the arguments are %q", args)
 	}
 	text := regexp.MustCompile(`(?m)^;.*$`).ReplaceAllString(args[1], "")

@@ -12,15 +12,15 @@ import (
 
 // The sole arguments that turn the caller's executable into a party of a run.
 const (
-	keeperArg  = "--keep-confined-run"
-	entrantArg = "--enter-confined-run"
+	keeperArg = "--keep-confined-run"
+	childArg  = "--enter-confined-run"
 )
 
-// The keeper's descriptors, of which the entrant gets those below keeperFD.
+// The keeper's descriptors, of which the child gets those below keeperFD.
 // Their own standard streams are not the command's, because the program's other
 // initialisers may print.
 const (
-	entrantFD = 3 + iota
+	childFD = 3 + iota
 	stdinFD
 	stdoutFD
 	stderrFD
@@ -40,7 +40,7 @@ type notice struct {
 	Outcome plan.Outcome
 }
 
-// entry is the entrant's first message. It answers with a sighting, and waits
+// entry is the child's first message. It answers with a sighting, and waits
 // for the rlimits, which are the word to start. Only a failure follows that.
 type entry struct {
 	Args, Env, Programs texts

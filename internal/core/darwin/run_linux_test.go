@@ -186,20 +186,20 @@ func TestTheWitnessTrustsItsOwnEyes(t *testing.T) {
 	w := must(newWitness(&plan.Plan{Command: plan.Command{Canary: t.TempDir() + "/canary"}}))
 	defer w.close()
 	refused := sighting{Write: syscall.EPERM, Connect: syscall.EPERM, Signal: syscall.EPERM}
-	if failure := w.judge(refused); failure != nil {
+	if failure := w.check(refused); failure != nil {
 		t.Fatal(failure)
 	}
 	unheard, baited := refused, refused
 	unheard.Connect, baited.SawBait = syscall.ECONNREFUSED, true
-	if w.judge(unheard) == nil || w.judge(baited) == nil || w.judge(sighting{}) == nil {
+	if w.check(unheard) == nil || w.check(baited) == nil || w.check(sighting{}) == nil {
 		t.Error("an attempt that was not refused passes")
 	}
 	must(os.Create(string(w.File))).Close()
-	if w.judge(refused) == nil {
+	if w.check(refused) == nil {
 		t.Error("a file that was made passes")
 	}
 	defer must(net.Dial("tcp", w.listener.Addr().String())).Close()
-	if !soon(func() bool { return w.judge(refused) != nil }) {
+	if !soon(func() bool { return w.check(refused) != nil }) {
 		t.Error("a connection that was made passes")
 	}
 }

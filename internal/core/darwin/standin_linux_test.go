@@ -19,7 +19,7 @@ import (
 	"github.com/confine/confine/internal/testenv"
 )
 
-// The tests run the supervisor, the keeper and the entrant for real. In place of
+// The tests run the supervisor, the keeper and the child for real. In place of
 // sandbox-exec the test binary applies Landlock, so they show nothing about what
 // macOS makes of a profile.
 

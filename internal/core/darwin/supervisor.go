@@ -37,11 +37,11 @@ type Job struct {
 type supervisor struct {
 	system
 	*Job
-	end             context.Context
-	keeper, entrant channel
-	// complaints is the standard error of the keeper, sandbox-exec and the entrant.
+	end           context.Context
+	keeper, child channel
+	// complaints is the standard error of the keeper, sandbox-exec and the child.
 	complaints *os.File
-	// command is the process id of the entrant, once known.
+	// command is the process id of the child, once known.
 	command int
 }
 
@@ -77,7 +77,7 @@ func withProxy(env, proxy []string, portsGranted bool) []string {
 
 func (v *supervisor) supervise(env []string, ports []uint16) plan.Outcome {
 	defer func() {
-		for _, file := range []*os.File{v.keeper.File, v.entrant.File, v.complaints} {
+		for _, file := range []*os.File{v.keeper.File, v.child.File, v.complaints} {
 			file.Close() // A keeper that is still there takes this for the caller's death.
 		}
 	}()
@@ -128,7 +128,7 @@ func (v *supervisor) startKeeper(executable string) error {
 	var errs [4]error
 	files[0], errs[0] = os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	v.complaints, files[2], errs[1] = os.Pipe()
-	v.entrant, files[entrantFD], errs[2] = newChannel()
+	v.child, files[childFD], errs[2] = newChannel()
 	v.keeper, files[keeperFD], errs[3] = newChannel()
 	for _, file := range files {
 		defer file.Close()
@@ -159,14 +159,14 @@ func (v *supervisor) admit(env []string) *plan.Failure {
 	}
 	defer w.close()
 	var seen sighting
-	err = v.entrant.send(entry{textsOf(p.Args), textsOf(env), textsOf(p.Programs), []byte(p.Dir), w.canary})
+	err = v.child.send(entry{textsOf(p.Args), textsOf(env), textsOf(p.Programs), []byte(p.Dir), w.canary})
 	if err == nil {
-		err = v.entrant.receive(&seen)
+		err = v.child.receive(&seen)
 	}
 	if err != nil {
 		return v.lost(err)
 	}
-	if failure := w.judge(seen); failure != nil {
+	if failure := w.check(seen); failure != nil {
 		return failure
 	}
 	// The sweep needs the table, so a run does not start without it.
@@ -179,9 +179,9 @@ func (v *supervisor) admit(env []string) *plan.Failure {
 
 	v.command = seen.Pid
 	v.Begin()
-	// From here on the command may have begun, unless the entrant itself says otherwise.
+	// From here on the command may have begun, unless the child itself says otherwise.
 	var failure *plan.Failure
-	if v.entrant.send(rlimits(p.Limits, running)) != nil || v.entrant.receive(&failure) != nil {
+	if v.child.send(rlimits(p.Limits, running)) != nil || v.child.receive(&failure) != nil {
 		return nil
 	}
 	return failure
@@ -196,7 +196,7 @@ func (v *supervisor) lost(err error) *plan.Failure {
 
 func (v *supervisor) kill() {
 	// These fail only if the run is over already.
-	_ = v.entrant.SetDeadline(time.Now())
+	_ = v.child.SetDeadline(time.Now())
 	_ = v.keeper.SetDeadline(time.Now().Add(killPatience + time.Second))
 	_ = v.keeper.send(syscall.SIGKILL)
 }

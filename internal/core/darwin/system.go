@@ -23,7 +23,7 @@ type system struct {
 
 // serve plays the part that the arguments ask for, if any, and then exits.
 func (s system) serve() {
-	if len(os.Args) != 2 || os.Args[1] != keeperArg && os.Args[1] != entrantArg {
+	if len(os.Args) != 2 || os.Args[1] != keeperArg && os.Args[1] != childArg {
 		return
 	}
 	// Anyone can choose a program's arguments, so one with more rights than its starter takes no orders.

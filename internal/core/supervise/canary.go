@@ -24,7 +24,7 @@ func checkCanary(p *plan.Plan, errno syscall.Errno) *plan.Failure {
 		_ = os.Remove(canary) // The run is refused either way.
 		return plan.Fail(plan.Canary, "the sandbox let a write to %q through", canary)
 	}
-	if errno == unix.EMFILE || errno == unix.ENFILE || errno == unix.ENOMEM { // The write was never judged.
+	if errno == unix.EMFILE || errno == unix.ENFILE || errno == unix.ENOMEM { // The write was never checked.
 		return plan.Fail(plan.Setup, "try the canary: %v", errno)
 	}
 	if errno != unix.EROFS && (p.CanaryByMount || errno != unix.EACCES && errno != unix.EPERM) {
