@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/report/suggest"
+	"github.com/confine/confine/internal/text"
 )
 
 // maxReport leaves room for two full streams in which every byte is escaped.
@@ -70,7 +70,7 @@ func readReport(path string) (result confine.Result, err error) {
 	if len(data) == 0 {
 		return result, errors.New("it is empty")
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &result); err != nil {
+	if err := json.Unmarshal(text.Decode(data), &result); err != nil {
 		return result, fmt.Errorf("it is not one result in JSON: %w", err)
 	}
 	if result.Status == "" {
