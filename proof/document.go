@@ -25,6 +25,18 @@ type concept struct {
 	files      map[string]string
 }
 
+// parse returns a document that can be answered even if the finding is malformed.
+func parse(finding Finding) (doc document, poc *concept, err error) {
+	doc, err = parseDocument(finding)
+	if err == nil {
+		poc, err = doc.concept()
+	}
+	if err != nil && finding.Line > 0 {
+		err = fmt.Errorf("line %d: %w", finding.Line, err)
+	}
+	return doc, poc, err
+}
+
 // parseDocument gives a finding that cannot be read a stand-in that holds its line.
 func parseDocument(finding Finding) (document, error) {
 	top, err := findings.Parse(finding.JSON)
@@ -90,6 +102,13 @@ func (d document) staticTier() Tier {
 		return TierUnproven
 	}
 	return Tier(claimed)
+}
+
+// complete gives a result its JSON and, if it is undecided, the static tier.
+func (d document) complete(result Result) Result {
+	result.Tier = cmp.Or(result.Tier, d.staticTier())
+	result.JSON = d.answer(result)
+	return result
 }
 
 // answer writes the verdict at the top, and over any claim in the bag.

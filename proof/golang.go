@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/tree"
 )
 
@@ -26,18 +27,18 @@ var standardTurn = make(chan struct{}, 1)
 
 // buildGo compiles apart from running, because "go run" gives one exit code
 // for every failure, a compiler's included.
-func (b *bench) buildGo(ctx context.Context, source, binary string) confine.Result {
-	compiler := tool{b.lang, b.interpreter}
+func (w *workspace) buildGo(ctx context.Context, source, binary string) confine.Result {
+	compiler := tool{w.lang, w.interpreter}
 	build := func(what string) confine.Result {
-		b.compileStandard(ctx, compiler, what)
-		return confine.Run(ctx, b.goCommand(compiler, "build", "-o", binary, what))
+		w.compileStandard(ctx, compiler, what)
+		return w.execute(ctx, w.goCommand(compiler, "build", "-o", binary, what))
 	}
 	alone := build(source)
 	if !exitedWith(alone, 1) || !strings.Contains(string(alone.Stderr), "undefined: ") {
 		return alone
 	}
 	// A main package cannot be imported, so a proof that names its functions joins it.
-	if joined := b.mainPackage(); len(joined) == 0 || tree.WriteFiles(b.root(), joined) != nil {
+	if joined := w.mainPackage(); len(joined) == 0 || tree.WriteFiles(w.root(), joined) != nil {
 		return alone
 	}
 	return build("./" + stem)
@@ -46,17 +47,17 @@ func (b *bench) buildGo(ctx context.Context, source, binary string) confine.Resu
 // compileStandard fills the cache with the standard packages that a program
 // needs. They are no finding's work, so they do not count against its limits.
 // If this fails, the build that follows says why.
-func (b *bench) compileStandard(ctx context.Context, compiler tool, what string) {
-	listed := confine.Run(ctx, b.goCommand(compiler, "list", "-e", "-deps", "-f", "{{if .Standard}}{{.ImportPath}}{{end}}", what))
+func (w *workspace) compileStandard(ctx context.Context, compiler tool, what string) {
+	listed := w.execute(ctx, w.goCommand(compiler, "list", "-e", "-deps", "-f", "{{if .Standard}}{{.ImportPath}}{{end}}", what))
 	packages := slices.DeleteFunc(strings.Fields(string(listed.Stdout)), func(name string) bool { return strings.HasPrefix(name, "vendor/") })
 	if !exitedWith(listed, 0) || len(packages) == 0 {
 		return
 	}
-	cmd := b.goCommand(compiler, append([]string{"build", "--"}, packages...)...)
-	cmd.Limits = confine.Limits{Timeout: standardTimeout, MaxMemory: max(cmd.Limits.MaxMemory, defaultMemory)}
+	cmd := w.goCommand(compiler, append([]string{"build", "--"}, packages...)...)
+	cmd.Limits = confine.Limits{Timeout: standardTimeout, MaxMemory: max(cmd.Limits.MaxMemory, findings.ProofDefaults().Limits.MaxMemory)}
 	select {
 	case standardTurn <- struct{}{}:
-		confine.Run(ctx, cmd)
+		w.execute(ctx, cmd)
 		<-standardTurn
 	case <-ctx.Done():
 	}
@@ -64,18 +65,18 @@ func (b *bench) compileStandard(ctx context.Context, compiler tool, what string)
 
 // goCommand may use the build cache. That serves other runs, so only the
 // compiler, and never the proof, may write to it.
-func (b *bench) goCommand(compiler tool, args ...string) confine.Command {
-	cache := filepath.Join(b.dir, "cache")
-	if b.opts.BuildCache != "" {
-		cache, _ = filepath.Abs(b.opts.BuildCache) // The run refuses an empty grant.
+func (w *workspace) goCommand(compiler tool, args ...string) confine.Command {
+	cache := filepath.Join(w.dir, "cache")
+	if w.opts.BuildCache != "" {
+		cache, _ = filepath.Abs(w.opts.BuildCache) // The run refuses an empty grant.
 	}
 	_ = os.Mkdir(cache, 0o700) // It exists already, or the run refuses a missing grant.
-	cmd := b.command(compiler, append([]string{compiler.path}, args...)...)
+	cmd := w.command(compiler, append([]string{compiler.path}, args...)...)
 	cmd.Env = append(cmd.Env, "GOCACHE="+cache)
 	cmd.Policy.Write = append(cmd.Policy.Write, cache)
 
 	has := func(name string) bool {
-		_, err := os.Lstat(filepath.Join(b.root(), name))
+		_, err := os.Lstat(filepath.Join(w.root(), name))
 		return err == nil
 	}
 	switch { // Go must not look for a module above the root.
@@ -90,8 +91,8 @@ func (b *bench) goCommand(compiler tool, args ...string) confine.Command {
 
 // mainPackage returns the main package at the top of the root as files of the
 // proof's own package, with their func main made nameless.
-func (b *bench) mainPackage() map[string]string {
-	root, err := os.OpenRoot(b.root())
+func (w *workspace) mainPackage() map[string]string {
+	root, err := os.OpenRoot(w.root())
 	if err != nil {
 		return nil
 	}

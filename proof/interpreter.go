@@ -28,7 +28,7 @@ var located sync.Map
 
 // findInterpreter returns the first of a language's programs that works, in
 // the PATH that the template sets or else in the caller's.
-func findInterpreter(ctx context.Context, lang language, opts Options) (interpreter, error) {
+func (w *workspace) findInterpreter(ctx context.Context, lang language, opts Options) (interpreter, error) {
 	search := os.Getenv("PATH") + string(filepath.ListSeparator) + systemPath
 	if own, ok := lookupEnv(opts.Command.Env, "PATH"); ok {
 		search = own
@@ -47,7 +47,7 @@ func findInterpreter(ctx context.Context, lang language, opts Options) (interpre
 			if known, ok := located.Load(path); ok {
 				return known.(interpreter), nil
 			}
-			found, err := locate(ctx, lang, path, search, opts)
+			found, err := w.locate(ctx, lang, path, search, opts)
 			if err == nil {
 				located.Store(path, found)
 				return found, nil
@@ -70,7 +70,7 @@ func lookupEnv(env []string, name string) (string, bool) {
 // locate asks a program where it is installed, since what PATH holds may be a
 // version manager's shim. A shim needs the caller's home and settings, so this
 // run reads the host. It is in an empty folder, and sees nothing of a finding.
-func locate(ctx context.Context, lang language, path, search string, opts Options) (interpreter, error) {
+func (w *workspace) locate(ctx context.Context, lang language, path, search string, opts Options) (interpreter, error) {
 	root, err := os.MkdirTemp(opts.TempDir, "confine-proof-")
 	if err != nil {
 		return interpreter{}, setupError(err)
@@ -84,7 +84,7 @@ func locate(ctx context.Context, lang language, path, search string, opts Option
 			}
 		}
 	}
-	run := confine.Run(ctx, confine.Command{
+	run := w.execute(ctx, confine.Command{
 		Args: append([]string{path}, lang.locate...), Root: root, Env: env, Backend: opts.Command.Backend,
 		Limits: confine.Limits{Timeout: 30 * time.Second, MaxOutput: 64 << 10},
 	})

@@ -16,10 +16,10 @@ import (
 )
 
 // checkRemovals doubts a patch that takes away what the proof would have run.
-func (b *bench) checkRemovals(e edit, after trial) string {
+func (w *workspace) checkRemovals(e edit, after trial) string {
 	for _, name := range e.removed {
 		bare := strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))
-		if len(e.written) == 0 || strings.Contains(b.poc.code, bare) || bytes.Contains(after.Stderr, []byte(bare)) {
+		if len(e.written) == 0 || strings.Contains(w.poc.code, bare) || bytes.Contains(after.Stderr, []byte(bare)) {
 			return fmt.Sprintf("no marker appears, but %q is gone, so the target may be broken", name)
 		}
 	}
@@ -39,14 +39,14 @@ type loadCheck struct {
 // swallows errors ends the same way whether the target is mended or broken. A
 // failure counts unless the file failed in the same way before the patch. A new
 // file counts if it passes no check, as it may not be meant to run on its own.
-func (b *bench) checkLoading(ctx context.Context, e edit) string {
-	if _, err := b.layPatched(ctx); err != nil { // The proof has had its hands on the last copy.
+func (w *workspace) checkLoading(ctx context.Context, e edit) string {
+	if _, err := w.layPatched(ctx); err != nil { // The proof has had its hands on the last copy.
 		return err.Error()
 	}
 	var failed []loadCheck
 	passed := map[string]bool{}
-	for _, check := range b.loadChecks(ctx, e.written) {
-		check.patched = b.load(ctx, check)
+	for _, check := range w.loadChecks(ctx, e.written) {
+		check.patched = w.load(ctx, check)
 		if !exitedWith(check.patched, 0) {
 			failed = append(failed, check)
 		} else {
@@ -56,17 +56,17 @@ func (b *bench) checkLoading(ctx context.Context, e edit) string {
 	if len(failed) == 0 {
 		return ""
 	}
-	if err := b.lay(ctx, true); err != nil {
+	if err := w.lay(ctx, true); err != nil {
 		return setupError(err).Error()
 	}
 	for _, check := range failed {
-		if !exists(filepath.Join(b.root(), check.file)) {
+		if !exists(filepath.Join(w.root(), check.file)) {
 			if !passed[check.file] {
 				return check.failure("does not load")
 			}
 			continue
 		}
-		original := b.load(ctx, check)
+		original := w.load(ctx, check)
 		alike := original.TimedOut && check.patched.TimedOut ||
 			check.patched.ExitCode != nil && exitedWith(original, *check.patched.ExitCode)
 		if !alike {
@@ -81,15 +81,15 @@ func (c loadCheck) failure(what string) string {
 	return strings.TrimSuffix(fmt.Sprintf("no marker appears, but %q %s: %s", c.file, what, why), ": ")
 }
 
-func (b *bench) loadChecks(ctx context.Context, files []string) []loadCheck {
+func (w *workspace) loadChecks(ctx context.Context, files []string) []loadCheck {
 	var checks []loadCheck
 	for _, file := range files {
-		program := b.shebang(file)
+		program := w.shebang(file)
 		for _, lang := range languages() {
 			if !slices.Contains(lang.extensions, filepath.Ext(file)) && !slices.Contains(lang.programs, program) {
 				continue
 			}
-			found, err := findInterpreter(ctx, lang, b.opts)
+			found, err := w.findInterpreter(ctx, lang, w.opts)
 			if err != nil {
 				continue // Then the proof has not run this file either.
 			}
@@ -102,8 +102,8 @@ func (b *bench) loadChecks(ctx context.Context, files []string) []loadCheck {
 }
 
 // shebang returns the name of the program on a file's #! line, if it has one.
-func (b *bench) shebang(name string) string {
-	root, err := os.OpenRoot(b.root())
+func (w *workspace) shebang(name string) string {
+	root, err := os.OpenRoot(w.root())
 	if err != nil {
 		return ""
 	}
@@ -126,10 +126,10 @@ func (b *bench) shebang(name string) string {
 	return ""
 }
 
-func (b *bench) load(ctx context.Context, check loadCheck) confine.Result {
+func (w *workspace) load(ctx context.Context, check loadCheck) confine.Result {
 	if check.tool.lang.compiled {
-		b.compileStandard(ctx, check.tool, "./"+filepath.Dir(check.file))
-		return confine.Run(ctx, b.goCommand(check.tool, check.args...))
+		w.compileStandard(ctx, check.tool, "./"+filepath.Dir(check.file))
+		return w.execute(ctx, w.goCommand(check.tool, check.args...))
 	}
-	return confine.Run(ctx, b.command(check.tool, append([]string{check.tool.path}, check.args...)...))
+	return w.execute(ctx, w.command(check.tool, append([]string{check.tool.path}, check.args...)...))
 }

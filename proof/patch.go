@@ -12,34 +12,34 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/confine/confine"
+	"github.com/confine/confine/internal/text"
 )
 
 // tryPatch runs a proven finding again on a patched copy. A broken target
 // leaves no marker either, so most of this is reasons not to say closed.
-func (b *bench) tryPatch(ctx context.Context, before, control trial) (Fix, Evidence) {
-	edit, err := b.layPatched(ctx)
+func (w *workspace) tryPatch(ctx context.Context, before, control trial) (Fix, Evidence) {
+	edit, err := w.layPatched(ctx)
 	if err != nil {
 		return FixUnknown, notRun(before.Backend, err.Error())
 	}
-	after, err := b.run(ctx)
+	after, err := w.run(ctx)
 	if err != nil {
 		return FixUnknown, notRun(before.Backend, setupError(err).Error())
 	}
 	if after.marked {
-		return FixOpen, b.evidence(after, "with the patch, the marker still appears")
+		return FixOpen, w.evidence(after, "with the patch, the marker still appears")
 	}
 	doubt := compareRuns(before, after, control)
 	if doubt == "" {
-		doubt = b.checkRemovals(edit, after)
+		doubt = w.checkRemovals(edit, after)
 	}
 	if doubt == "" {
-		doubt = b.checkLoading(ctx, edit)
+		doubt = w.checkLoading(ctx, edit)
 	}
 	if doubt != "" {
-		return FixUnknown, b.evidence(after, "with the patch: "+doubt)
+		return FixUnknown, w.evidence(after, "with the patch: "+doubt)
 	}
-	return FixClosed, b.evidence(after, "with the patch, no marker appears and the proof ends as before"+after.caveat())
+	return FixClosed, w.evidence(after, "with the patch, no marker appears and the proof ends as before"+after.caveat())
 }
 
 func compareRuns(before, after, control trial) string {
@@ -67,34 +67,34 @@ func compareRuns(before, after, control trial) string {
 type edit struct{ written, removed []string }
 
 // layPatched lays the root and applies the patch with git, confined.
-func (b *bench) layPatched(ctx context.Context) (edit, error) {
+func (w *workspace) layPatched(ctx context.Context) (edit, error) {
 	git := tool{lang: language{names: []string{"git"}, programs: []string{"git"}}}
 	var err error
-	git.interpreter, err = findInterpreter(ctx, git.lang, Options{})
+	git.interpreter, err = w.findInterpreter(ctx, git.lang, Options{})
 	if err != nil {
 		return edit{}, errors.New("the patch cannot be applied: git is not in PATH")
 	}
-	if err := b.lay(ctx, true); err != nil {
+	if err := w.lay(ctx, true); err != nil {
 		return edit{}, setupError(err)
 	}
-	existed, err := listFiles(b.root())
+	existed, err := listFiles(w.root())
 	if err != nil {
 		return edit{}, setupError(err)
 	}
 	refusal := ""
-	for _, patch := range spellings(b.opts.Patch) {
+	for _, patch := range spellings(w.opts.Patch) {
 		// A failure changes nothing.
-		cmd := b.command(git, git.path, "apply", stripFlag(patch), "--whitespace=nowarn", "--numstat", "-z", "--apply", "-")
+		cmd := w.command(git, git.path, "apply", stripFlag(patch), "--whitespace=nowarn", "--numstat", "-z", "--apply", "-")
 		// The copy's own repository could name filters to run, and one above it would make git skip files.
 		cmd.Env = append(cmd.Env, "GIT_DIR="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
 		cmd.Stdin = bytes.NewReader(patch)
 		cmd.Limits.MaxOutput = int64(len(patch)) + 1<<20 // A list of files cut short would spare the rest their checks.
-		run := confine.Run(ctx, cmd)
+		run := w.execute(ctx, cmd)
 		if reason := mishap(run); reason != "" {
 			return edit{}, errors.New("the patch cannot be applied: " + reason)
 		}
 		if exitedWith(run, 0) {
-			return b.editOf(string(run.Stdout), existed)
+			return w.editOf(string(run.Stdout), existed)
 		}
 		refusal = cmp.Or(refusal, strings.TrimPrefix(lastLine(string(run.Stderr)), "error: "))
 	}
@@ -135,7 +135,7 @@ func stripFlag(patch []byte) string {
 // spellings returns a patch as it is, and with the other line ending, since git
 // and editors on Windows convert a patch and its target apart.
 func spellings(patch []byte) [][]byte {
-	patch = bytes.TrimPrefix(patch, []byte("\ufeff"))
+	patch = text.Decode(patch)
 	if !bytes.HasSuffix(patch, []byte("\n")) {
 		patch = append(slices.Clip(patch), '\n')
 	}
@@ -146,8 +146,8 @@ func spellings(patch []byte) [][]byte {
 	return [][]byte{patch, other}
 }
 
-func (b *bench) editOf(numstat string, existed []string) (edit, error) {
-	present, err := listFiles(b.root())
+func (w *workspace) editOf(numstat string, existed []string) (edit, error) {
+	present, err := listFiles(w.root())
 	if err != nil {
 		return edit{}, setupError(err)
 	}

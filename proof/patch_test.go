@@ -31,6 +31,7 @@ func rewrite(name, before, after string) string {
 }
 
 func TestPatch(t *testing.T) {
+	t.Parallel()
 	testenv.AlsoAsUser(t)
 	needs.EachBackend(t, testPatch)
 }

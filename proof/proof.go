@@ -17,12 +17,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/prover/hook"
 )
 
 // Finding is one finding, as it was written.
@@ -128,34 +130,51 @@ type Evidence struct {
 // error: whatever prevents a verdict is named in the evidence, and the finding
 // keeps its static tier. It is safe for concurrent use.
 func Prove(ctx context.Context, finding Finding, opts Options) Result {
-	doc, err := parseDocument(finding)
-	var poc *concept
-	if err == nil {
-		poc, err = doc.concept()
-	}
+	result, _ := prove(ctx, finding, opts, engine.Options{}) // Only a worker has another host to turn to.
+	return result
+}
+
+func init() { hook.Prove, hook.Check, hook.Decline = prove, check, decline }
+
+// prove also reports whether the host may be why nothing was decided.
+func prove(ctx context.Context, finding Finding, opts Options, extra engine.Options) (result Result, suspect bool) {
+	doc, poc, err := parse(finding)
 	backend := opts.Command.Backend
 	if backend == "" {
-		backend = confine.DetectBackend(ctx)
+		backend = extended.DetectBackend(ctx, extra)
 	}
-	result := Result{Evidence: Evidence{Backend: backend, Denials: []confine.Denial{}}}
 	switch {
 	case err != nil:
-		result.Evidence.Reason, result.Evidence.Malformed = err.Error(), true
-		if finding.Line > 0 {
-			result.Evidence.Reason = fmt.Sprintf("line %d: %v", finding.Line, err)
-		}
+		result.Evidence = malformed(backend, err)
 	case ctx.Err() != nil:
-		result.Evidence.Reason = "canceled: " + ctx.Err().Error()
+		result.Evidence = notRun(backend, "canceled: "+ctx.Err().Error())
 	case backend == confine.BackendDisabled:
-		result.Evidence.Reason = `no sandbox is available, so nothing ran; see "confine doctor"`
+		result.Evidence, suspect = notRun(backend, `no sandbox is available, so nothing ran; see "confine doctor"`), true
 	case poc == nil:
-		result.Evidence.Reason = "no proof of concept is attached"
+		result.Evidence = notRun(backend, "no proof of concept is attached")
 	default:
-		result = try(ctx, *poc, opts, backend)
+		w := &workspace{opts: opts, engine: extra, poc: *poc}
+		result = w.try(ctx, backend)
+		suspect = w.suspect && result.Tier == ""
 	}
-	if result.Tier == "" {
-		result.Tier = doc.staticTier()
+	return doc.complete(result), suspect
+}
+
+func check(finding Finding) error {
+	_, _, err := parse(finding)
+	return err
+}
+
+func decline(finding Finding, cause error) Result {
+	doc, _, err := parse(finding)
+	if err != nil {
+		return doc.complete(Result{Evidence: malformed(confine.BackendDisabled, err)})
 	}
-	result.JSON = doc.answer(result)
-	return result
+	return doc.complete(Result{Evidence: notRun(confine.BackendDisabled, setupError(cause).Error())})
+}
+
+func malformed(backend confine.Backend, err error) Evidence {
+	evidence := notRun(backend, err.Error())
+	evidence.Malformed = true
+	return evidence
 }

@@ -5,6 +5,7 @@ package proof_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net"
@@ -16,7 +17,8 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/prover"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
 	"github.com/confine/confine/internal/tree"
@@ -26,11 +28,19 @@ import (
 // buildCache spares each Go proof the compiling of the runtime.
 var buildCache string
 
+// warmCacheVar names the first process's buildCache to its rerun as a user.
+const warmCacheVar = "CONFINE_TEST_WARM_CACHE"
+
 func TestMain(m *testing.M) {
 	var err error
 	buildCache, err = os.MkdirTemp("", "confine-test-")
 	if err != nil {
 		log.Fatal(err)
+	}
+	if os.Getenv(warmCacheVar) == "" {
+		if err := errors.Join(os.Chmod(buildCache, 0o755), os.Setenv(warmCacheVar, buildCache)); err != nil {
+			log.Fatal(err)
+		}
 	}
 	m.Run()
 	if err := tree.Remove(buildCache); err != nil {
@@ -82,6 +92,7 @@ func expect(t *testing.T, got proof.Result, tier proof.Tier, reason string) {
 }
 
 func TestTiers(t *testing.T) {
+	t.Parallel()
 	testenv.AlsoAsUser(t)
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		target, outside := folder(t, files{"app.sh": flawed, "PROVEN": "stale"}), folder(t, files{"secret": "x"})
@@ -144,6 +155,7 @@ func TestTiers(t *testing.T) {
 			{"climbing file", finding("sh", exploit, files{"a/../../new": ""}), static, "climbs out", false, nil},
 		} {
 			t.Run(row.name, func(t *testing.T) {
+				t.Parallel()
 				opts := proof.Options{Target: target, Command: confine.Command{Backend: backend}}
 				if row.adjust != nil {
 					row.adjust(&opts)
@@ -166,8 +178,12 @@ func shortTimeout(o *proof.Options) { o.Command.Limits.Timeout = 2 * time.Second
 func TestSandboxFailureDecidesNothing(t *testing.T) {
 	needs.Backend(t, confine.BackendNamespace)
 	opts := proof.Options{Target: folder(t, files{"app.sh": flawed}), Command: confine.Command{Backend: confine.BackendNamespace}}
-	broken := runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{FailStep: 3}})
-	expect(t, prove(t, broken, finding("sh", exploit, nil), opts), static, "set-up failed")
+	opts.TempDir = testenv.TempDir(t)
+	got, suspect := prover.Prove(t.Context(), finding("sh", exploit, nil), opts, engine.Options{Handicap: plan.Handicap{FailStep: 3}})
+	expect(t, got, static, "set-up failed")
+	if left, _ := os.ReadDir(opts.TempDir); !suspect || len(left) > 0 {
+		t.Errorf("suspect: %t, left behind: %v", suspect, left)
+	}
 	canceled, cancel := context.WithCancel(t.Context())
 	cancel()
 	expect(t, prove(t, canceled, finding("sh", exploit, nil), opts), static, "canceled")
@@ -224,6 +240,10 @@ const (
 )
 
 func TestLanguagesRunWithoutDenials(t *testing.T) {
+	t.Parallel()
+	if warm := os.Getenv(warmCacheVar); warm != buildCache && !testenv.Full {
+		_ = os.CopyFS(buildCache, os.DirFS(warm)) // What is not copied is compiled.
+	}
 	testenv.AlsoAsUser(t)
 	needs.EachBackend(t, testLanguages)
 }

@@ -2,6 +2,7 @@ package proof
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,54 +11,56 @@ import (
 )
 
 // try leaves the tier empty if the runs decide nothing.
-func try(ctx context.Context, poc concept, opts Options, backend confine.Backend) Result {
-	b, err := newBench(ctx, poc, opts)
-	if err != nil {
+func (w *workspace) try(ctx context.Context, backend confine.Backend) Result {
+	if err := w.open(ctx); err != nil {
+		w.suspect = w.suspect || errors.Is(err, errSetup)
 		return Result{Evidence: notRun(backend, err.Error())}
 	}
-	defer b.close()
-	first, err := b.attempt(ctx, true)
+	defer w.close()
+	first, err := w.attempt(ctx, true)
 	if err != nil {
+		w.suspect = true
 		return Result{Evidence: notRun(backend, setupError(err).Error())}
 	}
 	if reason := first.undecided(); reason != "" {
-		return Result{Evidence: b.evidence(first, reason)}
+		return Result{Evidence: w.evidence(first, reason)}
 	}
 	if !first.marked {
 		reason := fmt.Sprintf("the proof ran to its end (exit code %d) and no marker appeared", *first.ExitCode)
-		if b.target == "" && len(poc.files) == 0 {
+		if w.target == "" && len(w.poc.files) == 0 {
 			reason += "; it was given no target and no files"
 		}
 		reason += first.caveat()
 		if said := complaint(string(first.Stderr)); said != "" && *first.ExitCode != 0 {
 			reason += "; it said: " + said
 		}
-		return Result{Tier: TierFailed, Evidence: b.evidence(first, reason)}
+		return Result{Tier: TierFailed, Evidence: w.evidence(first, reason)}
 	}
 
-	control, err := b.attempt(ctx, false)
+	control, err := w.attempt(ctx, false)
+	w.suspect = w.suspect || err != nil
 	if reason := control.objection(err); reason != "" {
-		return Result{Evidence: b.evidence(first, reason)}
+		return Result{Evidence: w.evidence(first, reason)}
 	}
 	reason := "the marker appeared, and did not in a control run without the target"
-	if b.target == "" {
+	if w.target == "" {
 		reason += ", which is the finding's own files"
-	} else if len(b.replaced) > 0 {
-		reason += fmt.Sprintf("; the finding replaced %d of the target's files, first %q", len(b.replaced), b.replaced[0])
+	} else if len(w.replaced) > 0 {
+		reason += fmt.Sprintf("; the finding replaced %d of the target's files, first %q", len(w.replaced), w.replaced[0])
 	}
-	result := Result{Tier: TierProven, Evidence: b.evidence(first, reason)}
-	if opts.Patch != nil {
-		fix, evidence := b.tryPatch(ctx, first, control)
+	result := Result{Tier: TierProven, Evidence: w.evidence(first, reason)}
+	if w.opts.Patch != nil {
+		fix, evidence := w.tryPatch(ctx, first, control)
 		result.Fix, result.FixEvidence = fix, &evidence
 	}
 	return result
 }
 
-func (b *bench) attempt(ctx context.Context, withTarget bool) (trial, error) {
-	if err := b.lay(ctx, withTarget); err != nil {
+func (w *workspace) attempt(ctx context.Context, withTarget bool) (trial, error) {
+	if err := w.lay(ctx, withTarget); err != nil {
 		return trial{}, err
 	}
-	return b.run(ctx)
+	return w.run(ctx)
 }
 
 // undecided says why a run tells nothing about the finding, or is empty.
@@ -150,11 +153,11 @@ func notRun(backend confine.Backend, reason string) Evidence {
 	return Evidence{Backend: backend, Reason: reason, Denials: []confine.Denial{}}
 }
 
-// evidence leaves out the bench's path, which differs each time and is gone by
+// evidence leaves out the workspace's path, which differs each time and is gone by
 // the time anyone reads it.
-func (b *bench) evidence(t trial, reason string) Evidence {
+func (w *workspace) evidence(t trial, reason string) Evidence {
 	const kept = 1024
-	tidy := strings.NewReplacer(b.root()+"/", "", b.root(), ".")
+	tidy := strings.NewReplacer(w.root()+"/", "", w.root(), ".")
 	evidence := Evidence{
 		Ran: t.Started && !t.unbuilt, Backend: t.Backend, Reason: tidy.Replace(reason), TimedOut: t.TimedOut,
 		Denials: append([]confine.Denial{}, t.Denials...),

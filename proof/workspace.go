@@ -11,26 +11,26 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/resolve"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
+	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/report/hint"
+	"github.com/confine/confine/internal/text"
 	"github.com/confine/confine/internal/tree"
 )
 
-const (
-	marker         = "PROVEN"
-	defaultTimeout = 45 * time.Second
-	defaultMemory  = 2 << 30
-)
+const marker = "PROVEN"
 
-// bench is the folder in which one finding's runs take place, one after
+// workspace is the folder in which one finding's runs take place, one after
 // another. Each has a new root at the same path, so that the path does not tell
 // a proof which run it is in.
-type bench struct {
+type workspace struct {
 	opts        Options
+	engine      engine.Options
 	poc         concept
 	lang        language
 	interpreter interpreter
@@ -41,6 +41,8 @@ type bench struct {
 	dir    string
 	// replaced lists the target's files that the proof's own took the place of.
 	replaced []string
+	// suspect reports a failure for which the host may be to blame.
+	suspect bool
 }
 
 type tool struct {
@@ -48,43 +50,47 @@ type tool struct {
 	interpreter
 }
 
-func setupError(err error) error { return fmt.Errorf("set-up failed: %w", err) }
+// errSetup marks a failure to prepare a run.
+var errSetup = errors.New("set-up failed")
 
-func newBench(ctx context.Context, poc concept, opts Options) (*bench, error) {
-	b := &bench{opts: opts, poc: poc}
+func setupError(err error) error { return fmt.Errorf("%w: %w", errSetup, err) }
+
+// open finds the interpreters and makes the folder.
+func (w *workspace) open(ctx context.Context) error {
+	poc, opts := w.poc, w.opts
 	var known bool
-	b.lang, known = languageNamed(poc.lang)
+	w.lang, known = languageNamed(poc.lang)
 	if !known {
-		return nil, fmt.Errorf("unknown language %.40q: use sh, bash, python, js or go", poc.lang)
+		return fmt.Errorf("unknown language %.40q: use sh, bash, python, js or go", poc.lang)
 	}
 	var err error
-	b.interpreter, err = findInterpreter(ctx, b.lang, opts)
+	w.interpreter, err = w.findInterpreter(ctx, w.lang, opts)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := checkLinks(opts); err != nil {
-		return nil, setupError(err)
+		return setupError(err)
 	}
-	b.findTools(ctx)
+	w.findTools(ctx)
 	temp, err := tree.Resolve(cmp.Or(opts.TempDir, os.TempDir()))
 	if err != nil {
-		return nil, setupError(err)
+		return setupError(err)
 	}
 	if opts.Target != "" {
-		b.target, err = tree.Resolve(opts.Target)
+		w.target, err = tree.Resolve(opts.Target)
 		if err != nil {
-			return nil, setupError(err)
+			return setupError(err)
 		}
-		if tree.Contains(b.target, temp) {
-			return nil, setupError(fmt.Errorf("the target holds the temporary folder %q: set TMPDIR to one outside it", temp))
+		if tree.Contains(w.target, temp) {
+			return setupError(fmt.Errorf("the target holds the temporary folder %q: set TMPDIR to one outside it", temp))
 		}
 	}
-	b.dir, err = os.MkdirTemp(temp, "confine-proof-")
+	w.dir, err = os.MkdirTemp(temp, "confine-proof-")
 	if err != nil {
-		return nil, setupError(err)
+		return setupError(err)
 	}
-	b.hideStores(ctx)
-	return b, nil
+	w.hideStores(ctx)
+	return nil
 }
 
 // checkLinks refuses a path that an earlier proof, or the target's author, could
@@ -116,14 +122,14 @@ func checkLinks(opts Options) error {
 }
 
 // hideStores keeps the target's credential stores out of the copy, where no built-in rule names them.
-func (b *bench) hideStores(ctx context.Context) {
-	if b.target == "" {
+func (w *workspace) hideStores(ctx context.Context) {
+	if w.target == "" {
 		return
 	}
-	template := &b.opts.Command
-	asked := confine.Command{Root: b.dir, Backend: confine.BackendDisabled, Policy: confine.Policy{Read: template.Policy.Read}}
+	template := &w.opts.Command
+	asked := confine.Command{Root: w.dir, Backend: confine.BackendDisabled, Policy: confine.Policy{Read: template.Policy.Read}}
 	for _, rule := range confine.Explain(ctx, asked).Rules {
-		if rule.Kind == confine.RuleHide && rule.Path != b.target && tree.Contains(b.target, rule.Path) {
+		if rule.Kind == confine.RuleHide && rule.Path != w.target && tree.Contains(w.target, rule.Path) {
 			template.Policy.Hide = append(slices.Clip(template.Policy.Hide), rule.Path)
 		}
 	}
@@ -131,80 +137,81 @@ func (b *bench) hideStores(ctx context.Context) {
 
 // findTools lets a proof start a program in another language, as a shell
 // proof that runs "node app.js" does.
-func (b *bench) findTools(ctx context.Context) {
-	words := strings.FieldsFunc(b.poc.code, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+func (w *workspace) findTools(ctx context.Context) {
+	words := strings.FieldsFunc(w.poc.code, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	for _, lang := range languages() {
 		named := slices.ContainsFunc(lang.programs, func(program string) bool { return slices.Contains(words, program) })
-		if !named || lang.locate == nil || lang.names[0] == b.lang.names[0] {
+		if !named || lang.locate == nil || lang.names[0] == w.lang.names[0] {
 			continue
 		}
 		// The word may mean something else, so a missing program is the proof's to report.
-		if found, err := findInterpreter(ctx, lang, b.opts); err == nil {
-			b.tools = append(b.tools, tool{lang, found})
+		if found, err := w.findInterpreter(ctx, lang, w.opts); err == nil {
+			w.tools = append(w.tools, tool{lang, found})
 		}
 	}
 }
 
-func (b *bench) close() {
-	_ = tree.Remove(b.dir) // What stays is litter in the temporary folder, and no part of a verdict.
+func (w *workspace) close() {
+	_ = tree.Remove(w.dir) // What stays is litter in the temporary folder, and no part of a verdict.
 }
 
-func (b *bench) root() string { return filepath.Join(b.dir, "root") }
+func (w *workspace) root() string { return filepath.Join(w.dir, "root") }
 
 // lay makes a new root that holds the proof's files and, if asked, the target.
-func (b *bench) lay(ctx context.Context, withTarget bool) error {
-	if err := errors.Join(tree.Remove(b.root()), os.Mkdir(b.root(), 0o700)); err != nil {
+func (w *workspace) lay(ctx context.Context, withTarget bool) error {
+	if err := errors.Join(tree.Remove(w.root()), os.Mkdir(w.root(), 0o700)); err != nil {
 		return err
 	}
-	if b.target == "" && !withTarget {
+	if w.target == "" && !withTarget {
 		return nil // The proof's files stand for the target.
 	}
-	if b.target != "" && withTarget {
+	if w.target != "" && withTarget {
 		// A rule hides a path in this copy alone, and a proof may be able to read another's.
-		hidden := tree.Mirror(b.opts.Command.Policy.Hide, b.target, b.root())
-		if err := tree.Copy(ctx, b.root(), b.target, hidden...); err != nil {
+		hidden := tree.Mirror(w.opts.Command.Policy.Hide, w.target, w.root())
+		if err := tree.Copy(ctx, w.root(), w.target, hidden...); err != nil {
 			return err
 		}
-		if err := tree.Unlock(b.root()); err != nil {
+		if err := tree.Unlock(w.root()); err != nil {
 			return err
 		}
-		b.replaced = slices.DeleteFunc(slices.Sorted(maps.Keys(b.poc.files)), func(name string) bool {
-			return !exists(filepath.Join(b.root(), name))
+		w.replaced = slices.DeleteFunc(slices.Sorted(maps.Keys(w.poc.files)), func(name string) bool {
+			return !exists(filepath.Join(w.root(), name))
 		})
 	}
-	return tree.WriteFiles(b.root(), b.poc.files)
+	return tree.WriteFiles(w.root(), w.poc.files)
 }
 
 // command is the template, set to run a tool in the root.
-func (b *bench) command(main tool, args ...string) confine.Command {
-	template := b.opts.Command
-	cmd := confine.Command{Args: args, Root: b.root(), Policy: template.Policy, Limits: template.Limits, Backend: template.Backend}
-	cmd.Limits.Timeout = cmp.Or(cmd.Limits.Timeout, defaultTimeout)
-	cmd.Limits.MaxMemory = cmp.Or(cmd.Limits.MaxMemory, defaultMemory)
-	cmd.Limits.MaxOutput = cmp.Or(cmd.Limits.MaxOutput, 1<<20)
+func (w *workspace) command(main tool, args ...string) confine.Command {
+	template := w.opts.Command
+	cmd := confine.Command{Args: args, Root: w.root(), Policy: template.Policy, Limits: template.Limits, Backend: template.Backend}
+	defaults := findings.ProofDefaults()
+	cmd.Limits.Timeout = cmp.Or(cmd.Limits.Timeout, defaults.Limits.Timeout)
+	cmd.Limits.MaxMemory = cmp.Or(cmd.Limits.MaxMemory, defaults.Limits.MaxMemory)
+	cmd.Limits.MaxOutput = cmp.Or(cmd.Limits.MaxOutput, defaults.Limits.MaxOutput)
 
 	policy := &cmd.Policy
-	policy.ReadScope = cmp.Or(policy.ReadScope, confine.ReadSystem)
+	policy.ReadScope = cmp.Or(policy.ReadScope, defaults.Policy.ReadScope)
 	policy.Scratch = true
 	policy.GitWorktree = false // The copy's .git file names the target's repository.
 	policy.Read, policy.Write = slices.Clone(policy.Read), slices.Clone(policy.Write)
-	if b.target != "" {
-		policy.Hide = slices.Concat(policy.Hide, tree.Mirror(policy.Hide, b.target, b.root()))
-		policy.Protect = slices.Concat(policy.Protect, b.protectedInCopy())
-		if tree.Overlaps(policy.Write, b.target) {
-			policy.Protect = append(policy.Protect, b.target)
+	if w.target != "" {
+		policy.Hide = slices.Concat(policy.Hide, tree.Mirror(policy.Hide, w.target, w.root()))
+		policy.Protect = slices.Concat(policy.Protect, w.protectedInCopy())
+		if tree.Overlaps(policy.Write, w.target) {
+			policy.Protect = append(policy.Protect, w.target)
 		}
 	}
 
 	var path []string
-	for _, t := range append([]tool{main}, b.tools...) {
+	for _, t := range append([]tool{main}, w.tools...) {
 		policy.Read = append(policy.Read, t.read...)
 		cmd.Env = append(cmd.Env, t.lang.env...)
 		if t.lang.locate != nil {
 			path = append(path, filepath.Dir(t.path))
 		}
 		if t.lang.names[0] == "js" {
-			policy.Read = append(policy.Read, b.packageFence())
+			policy.Read = append(policy.Read, w.packageFence())
 		}
 	}
 	search, ok := lookupEnv(template.Env, "PATH")
@@ -217,10 +224,10 @@ func (b *bench) command(main tool, args ...string) confine.Command {
 
 // protectedInCopy leaves out what the target has and this root lacks, as a
 // control's does, because a run refuses to protect a missing path.
-func (b *bench) protectedInCopy() []string {
+func (w *workspace) protectedInCopy() []string {
 	var paths []string
-	for _, path := range b.opts.Command.Policy.Protect {
-		for _, copied := range tree.Mirror([]string{path}, b.target, b.root()) {
+	for _, path := range w.opts.Command.Policy.Protect {
+		for _, copied := range tree.Mirror([]string{path}, w.target, w.root()) {
 			if exists(copied) || !exists(path) {
 				paths = append(paths, copied)
 			}
@@ -235,10 +242,21 @@ func exists(path string) bool {
 }
 
 // packageFence ends Node's search for a package.json just above the root.
-func (b *bench) packageFence() string {
-	path := filepath.Join(b.dir, "package.json")
+func (w *workspace) packageFence() string {
+	path := filepath.Join(w.dir, "package.json")
 	_ = os.WriteFile(path, []byte("{}\n"), 0o600) // Without it Node looks further up, and a refusal there is reported.
 	return path
+}
+
+// execute is the one way in which a workspace runs a command.
+func (w *workspace) execute(ctx context.Context, cmd confine.Command) confine.Result {
+	result := extended.Run(ctx, cmd, w.engine)
+	if result.Reason != nil && !slices.Contains([]confine.ReasonCode{
+		confine.ReasonNotFound, confine.ReasonNotExecutable, confine.ReasonCanceled,
+	}, result.Reason.Code) {
+		w.suspect = true
+	}
+	return result
 }
 
 // trial is one run of the proof.
@@ -250,27 +268,27 @@ type trial struct {
 }
 
 // run runs the proof in the root as it has been laid.
-func (b *bench) run(ctx context.Context) (trial, error) {
-	source := b.lang.source(b.poc.code)
-	code := strings.TrimPrefix(b.poc.code, "\ufeff")
+func (w *workspace) run(ctx context.Context) (trial, error) {
+	source := w.lang.source(w.poc.code)
+	code := string(text.Decode([]byte(w.poc.code)))
 	if strings.Count(code, "\r\n") == strings.Count(code, "\n") {
 		code = strings.ReplaceAll(code, "\r\n", "\n") // A shell would create "PROVEN\r".
 	}
-	if err := tree.WriteFiles(b.root(), map[string]string{source: code}); err != nil {
+	if err := tree.WriteFiles(w.root(), map[string]string{source: code}); err != nil {
 		return trial{}, err
 	}
-	main, args := tool{b.lang, b.interpreter}, []string{b.interpreter.path, source}
-	if b.lang.compiled {
-		args = []string{filepath.Join(b.root(), stem, stem)}
-		if built := b.buildGo(ctx, source, args[0]); !exitedWith(built, 0) {
+	main, args := tool{w.lang, w.interpreter}, []string{w.interpreter.path, source}
+	if w.lang.compiled {
+		args = []string{filepath.Join(w.root(), stem, stem)}
+		if built := w.buildGo(ctx, source, args[0]); !exitedWith(built, 0) {
 			return trial{Result: built, unbuilt: true}, nil
 		}
 	}
 	// Last, so that nothing but the proof can have made the marker.
-	if err := tree.Remove(filepath.Join(b.root(), marker)); err != nil {
+	if err := tree.Remove(filepath.Join(w.root(), marker)); err != nil {
 		return trial{}, err
 	}
-	root, err := os.OpenRoot(b.root())
+	root, err := os.OpenRoot(w.root())
 	if err != nil {
 		return trial{}, err
 	}
@@ -281,7 +299,7 @@ func (b *bench) run(ctx context.Context) (trial, error) {
 	}
 	defer folder.Close()
 
-	result := confine.Run(ctx, b.command(main, args...))
+	result := w.execute(ctx, w.command(main, args...))
 
 	// A proof could close its folder to hide the marker from the control. The
 	// marker is never opened: it may be a link, a FIFO, or huge.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/confine/confine/internal/text"
 )
 
 // between is what may stand between findings: space, commas, the separator of
@@ -30,7 +32,7 @@ func NewReader(in io.Reader) *Reader {
 // with its Problem; an error means that nothing more can be.
 func (r *Reader) Next() (Finding, error) {
 	if !r.begun {
-		r.in = AsUTF8(r.in)
+		r.in = text.NewReader(r.in)
 	}
 	for len(r.queued) == 0 {
 		first := !r.begun

@@ -66,7 +66,7 @@ func (s *scanner) skip(set string) (byte, bool) {
 	}
 }
 
-// measure returns the length of the value that comes next, judging by strings
+// measure returns the length of the value that comes next, going by strings
 // and brackets alone.
 func (s *scanner) measure(inArray bool) (int, error) {
 	var state nesting

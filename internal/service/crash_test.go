@@ -14,15 +14,22 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
 )
 
-// Three workers share 1,000 jobs. One is killed while it holds a job, and then
-// the server is, while jobs are arriving and results are being stored.
+// Three workers share 150 jobs, or 1,000 with the tag full.
+// One is killed while it holds a job, and then the server is, while jobs are
+// arriving and results are being stored.
 func TestKillsLoseNoJobAndDoubleNoResult(t *testing.T) {
 	skipIfShort(t)
+	t.Parallel()
 	needs.AnyBackend(t)
-	const total, resumeWithin = 1000, 15 * time.Second
+	const resumeWithin = 15 * time.Second
+	total := 150
+	if testenv.Full {
+		total = 1000
+	}
 	m := newMachine(t)
 	flags := []string{"--listen", freeAddress(), "--jobs", "0"}
 	s := m.serve(flags...)
@@ -47,7 +54,7 @@ func TestKillsLoseNoJobAndDoubleNoResult(t *testing.T) {
 	late, client := make(chan struct{}), *s
 	for range 4 {
 		clients.Go(func() {
-			for n := next.Add(1) - 1; n < total; n = next.Add(1) - 1 {
+			for n := int(next.Add(1)) - 1; n < total; n = int(next.Add(1)) - 1 {
 				if n >= total*2/3 {
 					select {
 					case <-late:
@@ -71,7 +78,7 @@ func TestKillsLoseNoJobAndDoubleNoResult(t *testing.T) {
 	check(t, os.Remove(hold))
 	eventually(t, "more results", func() bool { return finished() >= total/5 })
 	close(late)
-	eventually(t, "more jobs", func() bool { return accepted.Load() > total*2/3+10 })
+	eventually(t, "more jobs", func() bool { return int(accepted.Load()) > total*2/3+10 })
 	s.kill()
 	before := finished()
 	t.Logf("the server was killed with %d jobs accepted and %d done", accepted.Load(), before)

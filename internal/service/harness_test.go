@@ -5,6 +5,7 @@ package service_test
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -30,7 +31,25 @@ import (
 // patience bounds a wait that should be short, on a machine that may be busy.
 const patience = time.Minute
 
-func TestMain(m *testing.M) { os.Exit(testenv.MainAlsoAsUser(m)) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait for leases and time-outs, so more of them fit than there are cores.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
+	if testenv.Full {
+		os.Exit(testenv.MainAlsoAsUser(m))
+	}
+	m.Run()
+}
+
+// alsoAsUser marks a test whose outcome may depend on the user. With the tag
+// full, every test runs as both.
+func alsoAsUser(t *testing.T) {
+	t.Helper()
+	if !testenv.Full {
+		testenv.AlsoAsUser(t)
+	}
+}
 
 type object = map[string]any
 

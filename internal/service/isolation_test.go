@@ -90,6 +90,8 @@ func everything(t *testing.T, path string) (paths []string) {
 // The reader starts first, so the other job's folders are not there yet when its
 // sandbox is made. The workers are told of neither the data folder nor the HTTP token.
 func TestJobsReadNeitherSecretsNorEachOther(t *testing.T) {
+	t.Parallel()
+	alsoAsUser(t)
 	const holder = `echo private > "$TMPDIR/note"; echo private > holder; sleep 50`
 	eachCeiling(t, func(t *testing.T, m *machine, flags []string, tell func(...string) string) {
 		s := m.serve(append(flags, "--data", m.path("data"), "--token-file", m.path("token"), "--jobs", "0")...)
@@ -117,6 +119,7 @@ func TestJobsReadNeitherSecretsNorEachOther(t *testing.T) {
 
 // A direct run is the child of the process that holds the secrets open.
 func TestDirectRunsReadNeitherSecretsNorProofs(t *testing.T) {
+	t.Parallel()
 	eachCeiling(t, func(t *testing.T, m *machine, flags []string, tell func(...string) string) {
 		s := m.serve(append(flags, "--data", m.path("data"), "--token-file", m.path("token"))...)
 		direct := make(chan []byte, 1)
@@ -146,6 +149,8 @@ func TestDirectRunsReadNeitherSecretsNorProofs(t *testing.T) {
 }
 
 func TestProofsReadNeitherSecretsNorOtherJobs(t *testing.T) {
+	t.Parallel()
+	alsoAsUser(t)
 	eachCeiling(t, func(t *testing.T, m *machine, flags []string, tell func(...string) string) {
 		s := m.serve(append(flags, "--data", m.path("data"), "--token-file", m.path("token"))...)
 		id := s.submit(object{"finding": object{"poc": object{"lang": "sh", "code": reader + "; echo end >&2"}}})
@@ -173,6 +178,7 @@ func TestOnlyLandlockShowsOtherProcessesArguments(t *testing.T) {
 }
 
 func TestJobsCannotReachTheService(t *testing.T) {
+	t.Parallel()
 	bash := testenv.Tool(t, "bash")
 	script := func(address string) string {
 		return fmt.Sprintf(`exec 3<>/dev/tcp/127.0.0.1/%s && printf 'GET /healthz HTTP/1.0\r\n\r\n' >&3 && head -c 4 <&3`, portOf(address))
@@ -230,6 +236,7 @@ func TestCeilingsThatExposeTheServiceAreRefused(t *testing.T) {
 }
 
 func TestSecretsThatAreLinksOutOfTheDataFolderAreHidden(t *testing.T) {
+	t.Parallel()
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		m := newMachine(t)
 		check(t, os.MkdirAll(m.data(), 0o700))

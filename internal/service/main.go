@@ -14,11 +14,8 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 )
 
-// The exit statuses, which are those of confine.
-const (
-	exitMalformed exitStatus = 1
-	exitRefused   exitStatus = 125
-)
+// exitRefused is the status that confine has for its own failures.
+const exitRefused exitStatus = 125
 
 // exitStatus is an error that ends the program with that status and no message.
 type exitStatus int

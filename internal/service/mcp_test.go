@@ -17,6 +17,7 @@ import (
 )
 
 func TestMCPWithTheTypeScriptClient(t *testing.T) {
+	t.Parallel()
 	skipIfShort(t)
 	node, npm, dir := testenv.Tool(t, "node"), testenv.Tool(t, "npm"), t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("testdata/mcp")))

@@ -20,6 +20,8 @@ import (
 )
 
 func TestRunsAndJobs(t *testing.T) {
+	t.Parallel()
+	alsoAsUser(t)
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		m := newMachine(t)
 		s := m.serve("--backend", string(backend), "--timeout", "3s")

@@ -8,16 +8,11 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"os/signal"
-	"slices"
-	"sync"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/confine/confine"
-	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/cli/provecmd"
 	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/service/job"
 	"github.com/confine/confine/internal/service/queue"
@@ -33,15 +28,10 @@ const (
 )
 
 type submission struct {
-	nats            natsFlags
-	target, patch   string
-	window          int
-	asJSON, asSARIF bool
+	provecmd.Batch
+	nats natsFlags
 	// template is every job, less its finding.
 	template job.Job
-
-	mu          sync.Mutex
-	unsupported []confine.Feature
 }
 
 func newSubmitCommand() *cobra.Command {
@@ -61,18 +51,13 @@ func newSubmitCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return s.run(cmd, args[0]) },
 	}
 	set, limits := cmd.Flags(), &s.template.Request.Limits
-	set.StringVar(&s.target, "target", "", "the `DIR` that the findings are about (default: each finding's own files)")
-	set.StringVar(&s.patch, "patch", "", "run proven findings again with the unified diff in `FILE` applied")
-	set.IntVar(&s.window, "jobs", 128, "keep `N` findings in the queue at once")
-	set.BoolVar(&s.asJSON, "json", false, "print JSON Lines")
-	set.BoolVar(&s.asSARIF, "sarif", false, "print SARIF 2.1.0")
+	s.Register(cmd, 128, "keep `N` findings in the queue at once")
 	set.StringVar((*string)(&limits.Timeout), "timeout", "", "end each run after `TIME`")
 	set.StringVar((*string)(&limits.MaxCPU), "max-cpu", "", "limit each run's CPU time to `TIME`")
 	set.StringVar((*string)(&limits.MaxMemory), "max-memory", "", "limit each run's memory to `SIZE`")
 	set.StringVar((*string)(&limits.MaxProcs), "max-procs", "", "limit each run to `N` processes and threads")
 	set.StringVar((*string)(&limits.MaxFileSize), "max-file-size", "", "limit each file written to `SIZE`")
 	s.nats.registerClient(set)
-	cmd.MarkFlagsMutuallyExclusive("json", "sarif")
 	return cmd
 }
 
@@ -81,63 +66,42 @@ func (s *submission) run(cmd *cobra.Command, name string) error {
 	if err := s.check(cmd); err != nil {
 		return err
 	}
-	batch := findings.Batch{
-		Input: cmd.InOrStdin(), Output: cmd.OutOrStdout(), Notes: cmd.ErrOrStderr(),
-		Program: "confined", Name: "standard input", Patched: s.patch != "", Jobs: s.window,
+	if err := s.Open(cmd, name); err != nil {
+		return err
 	}
-	if name != "-" {
-		file, err := os.Open(name)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		batch.Input, batch.Name = file, display.Escape(name)
-	}
-	if s.asJSON {
-		batch.Format = findings.JSONLines
-	} else if s.asSARIF {
-		batch.Format = findings.SARIF
-	}
+	defer s.Close()
 
 	conn, q, err := s.nats.open(ctx, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if s.target != "" {
+	if s.Target != "" {
 		remove, err := s.share(ctx, q)
 		if err != nil {
 			return err
 		}
 		defer remove()
 	}
-	batch.Prove = func(ctx context.Context, finding findings.Finding) (json.RawMessage, error) {
-		return s.prove(ctx, q, finding)
-	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // So that the jobs are withdrawn when the output is cut short.
 	defer watchForWorkers(ctx, q)()
-	summary, err := batch.Run(ctx)
-	display.Unsupported(cmd.ErrOrStderr(), s.unsupported)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return fmt.Errorf("interrupted; findings answered: %d", summary.Total)
-	case errors.Is(err, syscall.EPIPE):
-		return exitRefused
-	case err == nil && summary.Malformed > 0:
-		return exitMalformed
+	status, err := s.Run(ctx, cmd, func(ctx context.Context, finding findings.Finding) (json.RawMessage, error) {
+		return s.prove(ctx, q, finding)
+	})
+	if status != 0 {
+		return exitStatus(status)
 	}
 	return err
 }
 
 func (s *submission) check(cmd *cobra.Command) (err error) {
-	if s.window < 1 || s.window > maxWindow {
+	if s.Jobs < 1 || s.Jobs > maxWindow {
 		return fmt.Errorf("--jobs must be from 1 to %d", maxWindow)
 	}
 	if cmd.Flags().Changed("target") {
-		if info, err := os.Stat(s.target); err != nil || !info.IsDir() {
-			return fmt.Errorf("--target: %q is not a folder that can be read", s.target)
+		if info, err := os.Stat(s.Target); err != nil || !info.IsDir() {
+			return fmt.Errorf("--target: %q is not a folder that can be read", s.Target)
 		}
-		dir, err := tree.Resolve(s.target)
+		dir, err := tree.Resolve(s.Target)
 		if err != nil {
 			return fmt.Errorf("--target: %w", err)
 		}
@@ -148,7 +112,10 @@ func (s *submission) check(cmd *cobra.Command) (err error) {
 		}
 	}
 	if cmd.Flags().Changed("patch") {
-		s.template.Patch, err = readPatch(s.patch)
+		s.template.Patch, err = s.ReadPatch(maxPatch)
+		if err == nil && len(s.template.Patch) == 0 {
+			err = fmt.Errorf("%q is empty", s.Patch)
+		}
 		if err != nil {
 			return fmt.Errorf("--patch: %w", err)
 		}
@@ -156,23 +123,10 @@ func (s *submission) check(cmd *cobra.Command) (err error) {
 	return s.template.Request.Check()
 }
 
-func readPatch(name string) ([]byte, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	patch, err := io.ReadAll(io.LimitReader(findings.AsUTF8(file), maxPatch+1))
-	if err == nil && (len(patch) == 0 || len(patch) > maxPatch) {
-		err = fmt.Errorf("%q is empty, or larger than 1 MiB", name)
-	}
-	return patch, err
-}
-
 func (s *submission) share(ctx context.Context, q *queue.Queue) (remove func(), err error) {
 	archive, packed := io.Pipe()
 	defer archive.Close()
-	go func() { packed.CloseWithError(target.Pack(packed, s.target)) }()
+	go func() { packed.CloseWithError(target.Pack(packed, s.Target)) }()
 	s.template.Target, remove, err = q.Share(ctx, archive)
 	return remove, err
 }
@@ -197,9 +151,7 @@ func (s *submission) prove(ctx context.Context, q *queue.Queue, finding findings
 		// A worker that could not read the job did not know that it was a finding.
 		return next.Failure(errors.New("the workers could not read the job")), nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unsupported = slices.Compact(slices.Sorted(slices.Values(append(s.unsupported, evidence.Unsupported...))))
+	s.NoteUnsupported(evidence.Unsupported)
 	return answer, nil
 }
 

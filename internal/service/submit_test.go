@@ -27,6 +27,7 @@ const (
 )
 
 func TestSubmitPrintsWhatProveDoes(t *testing.T) {
+	t.Parallel()
 	prove := testenv.Binary(t)
 	testenv.Tool(t, "git")
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {

@@ -54,6 +54,7 @@ func evidenceOf(answer []byte) proof.Evidence {
 }
 
 func TestAProofReadsNoCredentialsInTheCopyOfTheRoot(t *testing.T) {
+	t.Parallel()
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		m := newMachine(t)
 		m.write("home/.ssh/id_rsa", "private")
@@ -72,6 +73,7 @@ func TestAProofReadsNoCredentialsInTheCopyOfTheRoot(t *testing.T) {
 
 // The planted program answers as an interpreter whose installation holds the file.
 func TestACommandCannotPlantTheInterpreterOfAProof(t *testing.T) {
+	t.Parallel()
 	const plant = `printf '#!/bin/sh\necho /bin/sh; echo %s\n' "$2" > "$1/python3" && chmod +x "$1/python3"`
 	needs.AnyBackend(t)
 	testenv.Tool(t, "python3")
@@ -101,6 +103,7 @@ func TestACommandCannotPlantTheInterpreterOfAProof(t *testing.T) {
 }
 
 func TestNoJobHasTheRootOfAnEarlierOne(t *testing.T) {
+	t.Parallel()
 	needs.AnyBackend(t)
 	s := newMachine(t).serve()
 	first, second := string(s.run(shell("pwd")).Stdout), string(s.run(shell("pwd")).Stdout)

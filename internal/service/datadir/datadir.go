@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine/internal/core/filelock"
+	"github.com/confine/confine/internal/text"
 )
 
 const (
@@ -102,7 +103,7 @@ func (d Dir) prepare() error {
 // readLine also takes a file that an editor on Windows saved.
 func readLine(path string) (string, error) {
 	data, err := os.ReadFile(path)
-	return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), err
+	return strings.TrimSpace(string(text.Decode(data))), err
 }
 
 // writeLine writes a private file that a crash leaves whole or absent.

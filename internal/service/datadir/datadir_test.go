@@ -55,7 +55,7 @@ func TestTokenIsMadeOnceAndPrivate(t *testing.T) {
 func TestTokenFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"abc": "abc", "abc\n": "abc", "\ufeffabc\r\n": "abc", "  abc \n\n": "abc",
-		"": "", "\n": "", "abc\ndef\n": "", "\xff\xfea\x00b\x00": "",
+		"": "", "\n": "", "abc\ndef\n": "", "\xff\xfea\x00b\x00": "ab",
 	} {
 		path := filepath.Join(t.TempDir(), "token")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -18,7 +18,7 @@ func ReadToken(path string) (string, error) {
 	case token == "":
 		return "", fmt.Errorf("the token file %q is empty: put a token in it, or delete it", path)
 	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):
-		return "", fmt.Errorf("the token file %q must hold one word of printable ASCII, saved as UTF-8", path)
+		return "", fmt.Errorf("the token file %q must hold one word of printable ASCII", path)
 	}
 	return token, nil
 }

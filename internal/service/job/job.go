@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/extended"
+	"github.com/confine/confine/internal/prover"
 	"github.com/confine/confine/internal/service/queue"
 	"github.com/confine/confine/proof"
 )
@@ -70,29 +72,15 @@ func (j Job) Failure(cause error) json.RawMessage {
 		result.Started, result.Stderr = true, nil // An earlier attempt may have begun.
 		return encode(result)
 	}
-	result := unrun(j.finding())
-	if result.Evidence.Malformed {
-		return result.JSON
-	}
-	result.Evidence.Reason = "set-up failed: " + cause.Error()
-	evidence := encode(result.Evidence)
-	answer, _ := findings.ParseObject(result.JSON) // An answer is always an object.
-	if bag := answer.Object(findings.KeyProperties); bag.Get(findings.KeyEvidence) != nil {
-		answer = answer.With(findings.KeyProperties, bag.With(findings.KeyEvidence, evidence).JSON())
-	}
-	return answer.With(findings.KeyEvidence, evidence).JSON()
+	return prover.Decline(j.finding(), cause).JSON
 }
 
 // Refusal is the result of a command that did not reach confine.Run.
 func Refusal(code confine.ReasonCode, cause error) confine.Result {
-	return confine.Result{
-		Status: confine.StatusError, Backend: confine.BackendDisabled, Stderr: []byte(cause.Error()),
-		Reason:       &confine.Reason{Code: code, Message: cause.Error()},
-		DenialSource: confine.SourceStderr, Usage: confine.Usage{MemoryMethod: confine.MemoryNone},
-	}
+	return extended.Refusal(confine.BackendDisabled, &plan.Failure{Code: plan.Code(code), Message: cause.Error()})
 }
 
-func encode[T confine.Result | proof.Evidence](value T) json.RawMessage {
-	text, _ := json.Marshal(value) // Neither type holds anything that can fail.
+func encode(result confine.Result) json.RawMessage {
+	text, _ := json.Marshal(result) // A result holds nothing that can fail.
 	return text
 }

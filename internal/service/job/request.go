@@ -3,7 +3,6 @@ package job
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/prover"
+	"github.com/confine/confine/internal/text"
 	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
@@ -35,16 +36,16 @@ type Request struct {
 var ErrNoArgs = errors.New(`args: name a program, as in ["sh", "-c", "echo hello"]`)
 
 // Parse reads and checks a request that may hold only the given keys.
-func Parse(text []byte, keys []string) (Request, error) {
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
-	if !utf8.Valid(text) {
+func Parse(body []byte, keys []string) (Request, error) {
+	if !utf8.Valid(body) {
 		return Request{}, errors.New("the request is not UTF-8")
 	}
-	if err := checkKeys(text, keys); err != nil {
+	body = text.Decode(body)
+	if err := checkKeys(body, keys); err != nil {
 		return Request{}, err
 	}
 	var req Request
-	if err := json.Unmarshal(text, &req); err != nil {
+	if err := json.Unmarshal(body, &req); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			return Request{}, fmt.Errorf("%s: want %s, got %s", strings.TrimPrefix(wrong.Field, "Limits."), describe(wrong.Type), wrong.Value)
 		}
@@ -68,8 +69,8 @@ func describe(t reflect.Type) string {
 
 // checkKeys is stricter than the decoder, which ignores case, lets a
 // repeated key replace the first, and reads a null argument or file as an empty one.
-func checkKeys(text []byte, keys []string) error {
-	dec := json.NewDecoder(bytes.NewReader(text))
+func checkKeys(body []byte, keys []string) error {
+	dec := json.NewDecoder(bytes.NewReader(body))
 	if open, _ := dec.Token(); open != json.Delim('{') { // An error is not an object either.
 		return errors.New("the request is not a JSON object")
 	}
@@ -121,8 +122,8 @@ func (r Request) validate() error {
 		if r.Args != nil || r.Stdin != "" || r.StdinBase64 != nil {
 			return errors.New("a finding takes no args or stdin")
 		}
-		if evidence := unrun(proof.Finding{JSON: r.Finding}).Evidence; evidence.Malformed {
-			return errors.New("finding: " + evidence.Reason)
+		if err := prover.Check(proof.Finding{JSON: r.Finding}); err != nil {
+			return fmt.Errorf("finding: %w", err)
 		}
 		return nil
 	}
@@ -137,13 +138,6 @@ func (r Request) validate() error {
 		return errors.New("patch: only a finding takes one")
 	}
 	return nil
-}
-
-// unrun returns the answer for a finding that is read and not run.
-func unrun(finding proof.Finding) proof.Result {
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
-	return proof.Prove(ended, finding, proof.Options{Command: confine.Command{Backend: confine.BackendDisabled}})
 }
 
 // Command returns ceiling with the request's arguments, input and narrower

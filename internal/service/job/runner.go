@@ -9,14 +9,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
+	"github.com/confine/confine/internal/prover"
 	"github.com/confine/confine/internal/service/workdir"
 	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
@@ -75,7 +76,7 @@ func hostAtFault(reason *confine.Reason) bool {
 
 // within calls use with a folder that holds files, and a ceiling that hides all
 // the other jobs.
-func (r *Runner) within(ctx context.Context, files map[string]string, use func(ctx context.Context, ceiling confine.Command)) error {
+func (r *Runner) within(ctx context.Context, files map[string]string, use func(ceiling confine.Command, extra engine.Options)) error {
 	place, err := r.dir.Take(ctx)
 	if err != nil {
 		return err
@@ -97,18 +98,18 @@ func (r *Runner) within(ctx context.Context, files map[string]string, use func(c
 	}
 	// A scratch folder, or a stand-in for /dev/shm, is the job's too, and other
 	// jobs could read it in the common temporary folder.
-	use(runopt.With(ctx, runopt.Options{ScratchParent: place.Path}), ceiling)
+	use(ceiling, engine.Options{ScratchParent: place.Path})
 	return nil
 }
 
 func (r *Runner) run(ctx context.Context, req Request) (result confine.Result) {
-	err := r.within(ctx, req.Files, func(ctx context.Context, ceiling confine.Command) {
+	err := r.within(ctx, req.Files, func(ceiling confine.Command, extra engine.Options) {
 		cmd, warnings, err := req.Command(ceiling)
 		if err != nil {
 			result = Refusal(confine.ReasonInvalid, err)
 			return
 		}
-		result = confine.Run(ctx, cmd)
+		result = extended.Run(ctx, cmd, extra)
 		result.Warnings = append(result.Warnings, warnings...)
 	})
 	if err != nil {
@@ -120,8 +121,9 @@ func (r *Runner) run(ctx context.Context, req Request) (result confine.Result) {
 func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
 	const undecided = "undecided"
 	var result proof.Result
+	var suspect bool
 	var invalid error
-	err := r.within(ctx, j.Request.Files, func(ctx context.Context, ceiling confine.Command) {
+	err := r.within(ctx, j.Request.Files, func(ceiling confine.Command, extra engine.Options) {
 		var opts proof.Options
 		opts, invalid = j.Request.Options(ceiling)
 		if invalid != nil {
@@ -134,7 +136,7 @@ func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
 		if len(j.Patch) > 0 {
 			opts.Patch = j.Patch
 		}
-		result = proof.Prove(ctx, j.finding(), opts)
+		result, suspect = prover.Prove(ctx, j.finding(), opts, extra)
 	})
 	if err := errors.Join(err, invalid); err != nil {
 		return Outcome{j.Failure(err), undecided, invalid == nil}
@@ -142,8 +144,7 @@ func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
 	if result.Tier == proof.TierProven || result.Tier == proof.TierFailed {
 		return Outcome{JSON: result.JSON, Verdict: string(result.Tier)}
 	}
-	reason := result.Evidence.Reason
-	return Outcome{result.JSON, undecided, strings.Contains(reason, "no sandbox") || strings.Contains(reason, "set-up failed")}
+	return Outcome{result.JSON, undecided, suspect}
 }
 
 // ErrCeiling marks a probe that failed because of the operator's flags.

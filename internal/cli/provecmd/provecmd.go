@@ -1,0 +1,127 @@
+// Package provecmd is what "confine prove" and "confined submit" share: their
+// flags, their input and output, and their exit statuses.
+package provecmd
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/cli/display"
+	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/text"
+)
+
+const (
+	// exitMalformed says that every finding came back, but some could not be used.
+	exitMalformed = 1
+	exitCutShort  = 125
+)
+
+// Batch is one command's file of findings, and its flags.
+type Batch struct {
+	Target, Patch   string
+	Jobs            int
+	asJSON, asSARIF bool
+
+	name  string
+	input io.Reader
+	// file is nil for standard input.
+	file *os.File
+
+	mu          sync.Mutex
+	unsupported []confine.Feature
+}
+
+// Register adds the flags to cmd.
+func (b *Batch) Register(cmd *cobra.Command, jobs int, jobsUsage string) {
+	set := cmd.Flags()
+	set.StringVar(&b.Target, "target", "", "the `DIR` that the findings are about (default: each finding's own files)")
+	set.StringVar(&b.Patch, "patch", "", "run proven findings again with the unified diff in `FILE` applied")
+	set.IntVar(&b.Jobs, "jobs", jobs, jobsUsage)
+	set.BoolVar(&b.asJSON, "json", false, "print JSON Lines")
+	set.BoolVar(&b.asSARIF, "sarif", false, "print SARIF 2.1.0")
+	cmd.MarkFlagsMutuallyExclusive("json", "sarif")
+}
+
+// ReadPatch reads the file that --patch names. The limit is a whole number of MiB.
+func (b *Batch) ReadPatch(limit int) ([]byte, error) {
+	file, err := os.Open(b.Patch)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	patch, err := io.ReadAll(io.LimitReader(text.NewReader(file), int64(limit)+1))
+	if err == nil && len(patch) > limit {
+		err = fmt.Errorf("%q is larger than the limit of %d MiB", b.Patch, limit>>20)
+	}
+	return patch, err
+}
+
+// Open opens the file of findings. The name - is standard input.
+func (b *Batch) Open(cmd *cobra.Command, name string) error {
+	if name == "-" {
+		b.input, b.name = cmd.InOrStdin(), "standard input"
+		return nil
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	b.input, b.file, b.name = file, file, display.Escape(name)
+	return nil
+}
+
+// Close closes what Open opened.
+func (b *Batch) Close() {
+	if b.file != nil {
+		_ = b.file.Close() // It was only read.
+	}
+}
+
+// NoteUnsupported adds to the features that Run names once, at its end. It is
+// safe for concurrent use.
+func (b *Batch) NoteUnsupported(features []confine.Feature) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.unsupported = append(b.unsupported, features...)
+	slices.Sort(b.unsupported)
+	b.unsupported = slices.Compact(b.unsupported)
+}
+
+// Run prints prove's answer to each finding. It returns an exit status that
+// needs no message, or an error.
+func (b *Batch) Run(ctx context.Context, cmd *cobra.Command, prove func(context.Context, findings.Finding) (json.RawMessage, error)) (int, error) {
+	batch := findings.Batch{
+		Input: b.input, Output: cmd.OutOrStdout(), Notes: cmd.ErrOrStderr(), Program: cmd.Root().Name(), Name: b.name,
+		Patched: b.Patch != "", Jobs: b.Jobs, Prove: prove,
+	}
+	if b.asJSON {
+		batch.Format = findings.JSONLines
+	} else if b.asSARIF {
+		batch.Format = findings.SARIF
+	}
+	// Copies must be removed, and jobs withdrawn, when the output is cut short too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	summary, err := batch.Run(ctx)
+	display.Unsupported(cmd.ErrOrStderr(), b.unsupported)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return 0, fmt.Errorf("interrupted; findings answered: %d", summary.Total)
+	case errors.Is(err, syscall.EPIPE):
+		return exitCutShort, nil
+	case err == nil && summary.Malformed > 0:
+		return exitMalformed, nil
+	}
+	return 0, err
+}

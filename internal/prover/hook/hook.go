@@ -1,0 +1,6 @@
+// Package hook lets package proof hand unexported functions to package prover.
+// They have no types here because those would need an import of proof.
+package hook
+
+// Package proof sets these once, as it is initialised.
+var Prove, Check, Decline any

@@ -1,0 +1,29 @@
+// Package prover is the part of package proof that only this module can call.
+package prover
+
+import (
+	"context"
+
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/prover/hook"
+	"github.com/confine/confine/proof"
+)
+
+// A signature that drifts from proof's fails as the program starts.
+var (
+	prove   = hook.Prove.(func(context.Context, proof.Finding, proof.Options, engine.Options) (proof.Result, bool))
+	check   = hook.Check.(func(proof.Finding) error)
+	decline = hook.Decline.(func(proof.Finding, error) proof.Result)
+)
+
+// Prove is [proof.Prove] with extra given to each of its runs. Suspect reports
+// that nothing was decided, and that the host may be the cause.
+func Prove(ctx context.Context, finding proof.Finding, opts proof.Options, extra engine.Options) (result proof.Result, suspect bool) {
+	return prove(ctx, finding, opts, extra)
+}
+
+// Check says why a finding is malformed. It runs nothing.
+func Check(finding proof.Finding) error { return check(finding) }
+
+// Decline answers a finding that cause kept from being run.
+func Decline(finding proof.Finding, cause error) proof.Result { return decline(finding, cause) }
