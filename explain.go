@@ -1,6 +1,10 @@
 package confine
 
-import "context"
+import (
+	"context"
+
+	"github.com/confine/confine/internal/engine"
+)
 
 // Explanation is the policy that a [Command] would run under.
 type Explanation struct {
@@ -47,5 +51,5 @@ const (
 // Explain returns the policy that [Run] would enforce for cmd, whose Args may
 // be empty. It never starts the command.
 func Explain(ctx context.Context, cmd Command) Explanation {
-	return extension{}.Explain(ctx, cmd, options(ctx))
+	return extension{}.Explain(ctx, cmd, engine.Options{})
 }

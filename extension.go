@@ -6,15 +6,12 @@ import (
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/engine"
 	"github.com/confine/confine/internal/engine/hook"
-	"github.com/confine/confine/internal/runopt"
 )
 
 // extension is what package internal/extended calls.
 type extension struct{}
 
 func init() { hook.Root = extension{} }
-
-func options(ctx context.Context) engine.Options { return runopt.From(orBackground(ctx)) }
 
 func (extension) Run(ctx context.Context, cmd Command, opts engine.Options) Result {
 	return resultFrom(engine.Run(orBackground(ctx), cmd.forEngine(), opts))

@@ -84,7 +84,11 @@ func TestManyRunsLeakNothing(t *testing.T) {
 		}
 		runs(2 * workers)
 		before := settled()
-		runs(2000)
+		total := int64(200)
+		if testenv.Full {
+			total = 2000
+		}
+		runs(total)
 		if after := settled(); after != before {
 			t.Errorf("before: %+v\nafter:  %+v", before, after)
 		}

@@ -9,7 +9,7 @@ import (
 // Run runs cmd confined, or not at all. When it returns, no process of the run
 // is left. It is safe for concurrent use, and does not panic.
 func Run(ctx context.Context, cmd Command) Result {
-	return extension{}.Run(ctx, cmd, options(ctx))
+	return extension{}.Run(ctx, cmd, engine.Options{})
 }
 
 // DetectBackend returns the first backend through which a command has really
@@ -17,7 +17,7 @@ func Run(ctx context.Context, cmd Command) Result {
 // that the host refuses it. After any other failure, such as a shortage or a
 // slow probe, the next call tries again.
 func DetectBackend(ctx context.Context) Backend {
-	return extension{}.DetectBackend(ctx, options(ctx))
+	return extension{}.DetectBackend(ctx, engine.Options{})
 }
 
 // Available reports whether any backend works on this host.

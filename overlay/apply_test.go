@@ -274,7 +274,10 @@ func randomScript(random *rand.Rand, steps int, modes ...string) string {
 }
 
 func TestOverlayThenApplyEqualsADirectRun(t *testing.T) {
-	seeds := uint64(25)
+	seeds := uint64(5)
+	if testenv.Full {
+		seeds = 25
+	}
 	if text := os.Getenv("CONFINE_TEST_SEEDS"); text != "" {
 		if _, err := fmt.Sscan(text, &seeds); err != nil {
 			t.Fatal(err)

@@ -14,7 +14,8 @@ import (
 	"github.com/confine/confine/internal/core/linux/seccomp"
 	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
-	"github.com/confine/confine/internal/runopt"
+	"github.com/confine/confine/internal/engine"
+	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
 )
@@ -141,10 +142,10 @@ func eachTracedHost(t *testing.T, test func(*testing.T, func(confine.Command) co
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		for _, abi := range []int{0, 2} {
 			t.Run(fmt.Sprint("abi-cap-", abi), func(t *testing.T) {
-				ctx := runopt.With(t.Context(), runopt.Options{Handicap: plan.Handicap{LandlockABI: abi}})
+				opts := engine.Options{Handicap: plan.Handicap{LandlockABI: abi}}
 				test(t, func(cmd confine.Command) confine.Result {
 					cmd.Backend = backend
-					return confine.Run(ctx, cmd)
+					return extended.Run(t.Context(), cmd, opts)
 				})
 			})
 		}
