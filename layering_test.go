@@ -5,6 +5,7 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,21 +18,64 @@ import (
 
 const module = "github.com/confine/confine"
 
-// core lists the enforcing packages. Each imports only from rows below its own.
-var core = [][]string{
+// ranks lists every package, by its name below the module or below internal.
+// Each imports only from rows below its own.
+var ranks = [][]string{
+	{"cmd/confined"},
+	{"service"},
+	{"service/api"},
+	{"service/mcpserver", "service/worker"},
+	{"cmd/confine", "service/job"},
+	{"cli", "conformance/tabulate", "prover"},
+	{"cli/provecmd", "config/runflags", "conformance", "overlay", "policy", "proof", "report/suggest"},
+	{"cli/display", "cli/terminal", "config/settings", "doctor", "extended", "findings"},
 	{"."},
-	{"internal/core/backend", "internal/core/supervise", "internal/core/scratch"},
-	{"internal/core/linux/launcher", "internal/core/darwin"},
-	{"internal/core/linux/broker", "internal/core/linux/meter", "internal/core/gateway"},
-	{"internal/core/linux/seccomp", "internal/core/linux/forkvm", "internal/runopt", "internal/report/hint"},
-	{"internal/core/plan", "internal/core/linux/sys", "internal/core/wire", "internal/tree"},
+	{"engine", "service/target"},
+	{"config/toolchain", "report/observe", "service/datadir", "service/workdir"},
+	{"config/units", "engine/hook", "prover/hook", "report", "report/gitwatch", "report/hint", "report/printable", "service/broker", "service/queue", "service/schema", "text", "tree"},
+	// The core.
+	{"core/supervise"},
+	{"core/linux/launcher"},
+	{"core/linux/broker"},
+	{"core/backend", "core/darwin", "core/linux/decode", "core/linux/setup"},
+	{"core/gateway", "core/linux/forkvm", "core/linux/meter", "core/linux/ptrace", "core/linux/seccomp", "core/resolve", "core/scratch"},
+	{"core/environ", "core/filelock", "core/linux/sys", "core/plan", "core/wire"},
 }
 
-// aboveTheCore may use these of its packages, none of which can start a process.
-var aboveTheCore = []string{".", "internal/core/backend", "internal/core/plan", "internal/runopt", "internal/tree", "internal/core/gateway", "internal/core/scratch", "internal/report/hint"}
+// harmless are the core's packages that any other may use, as none can start a process.
+var harmless = []string{"core/plan", "core/resolve", "core/filelock", "core/scratch", "core/environ"}
 
-func row(dir string) int {
-	return slices.IndexFunc(core, func(row []string) bool { return slices.Contains(row, dir) })
+// insiders may use the rest of the core too.
+var insiders = []string{"engine", "report/observe", "cmd/confine"}
+
+func shortName(dir string) string { return strings.TrimPrefix(dir, "internal/") }
+
+func rank(name string) int {
+	return slices.IndexFunc(ranks, func(row []string) bool { return slices.Contains(row, name) })
+}
+
+func inCore(name string) bool { return strings.HasPrefix(name, "core/") }
+
+// objection says why a package may not import another, or nothing.
+func objection(from, imported string, forDarwin bool) string {
+	rest, ours := strings.CutPrefix(imported, module)
+	to := shortName(path.Join(".", rest))
+	thirdParty := strings.Contains(strings.Split(imported, "/")[0], ".") && !strings.HasPrefix(imported, "golang.org/x/")
+	switch {
+	case ours && rank(to) <= rank(from):
+		return "it is not in a lower row"
+	case ours && inCore(from) && !inCore(to):
+		return "the core imports only itself"
+	case ours && inCore(to) && !inCore(from) && !slices.Contains(harmless, to) && !slices.Contains(insiders, from):
+		return "only the engine drives the core"
+	case ours && strings.HasPrefix(to, "service") && !strings.HasPrefix(from, "service") && from != "cmd/confined":
+		return "only confined links the service"
+	case !ours && (inCore(from) || from == "engine" || from == ".") && (thirdParty || imported == "net/http"):
+		return "the library stays on the standard library and golang.org/x"
+	case imported == "unsafe" && from != "core/linux/sys" && from != "core/linux/forkvm" && !forDarwin:
+		return "unsafe stays in two packages"
+	}
+	return ""
 }
 
 func eachSourceFile(t *testing.T, visit func(name, dir string, file *ast.File)) {
@@ -56,35 +100,36 @@ func eachSourceFile(t *testing.T, visit func(name, dir string, file *ast.File)) 
 	}
 }
 
+
 func TestLayering(t *testing.T) {
+	found := map[string]bool{}
 	eachSourceFile(t, func(name, dir string, file *ast.File) {
+		found[shortName(dir)] = true
 		for _, spec := range file.Imports {
 			imported := strings.Trim(spec.Path.Value, `"`)
-			rest, ours := strings.CutPrefix(imported, module)
-			target, first := path.Join(".", rest), strings.Split(imported, "/")[0]
-			var allowed bool
-			switch {
-			case row(dir) >= 0 && ours:
-				allowed = row(target) > row(dir)
-			case row(dir) >= 0:
-				allowed = !strings.Contains(first, ".") && imported != "net/http" || strings.HasPrefix(imported, "golang.org/x/")
-				allowed = allowed && (imported != "unsafe" || dir == "internal/core/linux/sys" || strings.HasSuffix(name, "_darwin.go"))
-			case ours && row(target) >= 0:
-				allowed = slices.Contains(aboveTheCore, target) || dir == "cmd/confine" && target == "internal/core/supervise"
-			default:
-				allowed = !strings.HasPrefix(target, "internal/service") || strings.HasPrefix(dir, "internal/service") || dir == "cmd/confined"
+			if why := objection(shortName(dir), imported, strings.HasSuffix(name, "_darwin.go")); why != "" {
+				t.Errorf("%s imports %s: %s", name, imported, why)
 			}
-			if !allowed {
-				t.Errorf("%s imports %s", name, imported)
-			}
+		}
+	})
+	ranked, all := slices.Sorted(slices.Values(slices.Concat(ranks...))), slices.Sorted(maps.Keys(found))
+	if !slices.Equal(ranked, all) {
+		t.Errorf("the packages are\n%v\nand those with a rank are\n%v", all, ranked)
+	}
+}
+
+func TestEachCorePackageHasTests(t *testing.T) {
+	eachSourceFile(t, func(_, dir string, _ *ast.File) {
+		if tests, _ := filepath.Glob(dir + "/*_test.go"); inCore(shortName(dir)) && len(tests) == 0 {
+			t.Fatalf("%s has no tests", dir)
 		}
 	})
 }
 
 func TestOnlyTheSupervisorAndTheHelperStartProcesses(t *testing.T) {
 	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "forkvm.ForkChild"}
-	// The conformance cases start their own victims and callers, never a user's command.
-	allowed := []string{"internal/core/supervise", "internal/core/linux/launcher", "internal/core/darwin", "internal/conformance"}
+	// setup's one exec is meant to fail. The conformance cases start their own victims and callers, never a user's command.
+	allowed := []string{"internal/core/linux/launcher", "internal/core/linux/setup", "internal/core/darwin", "internal/conformance"}
 	found := 0
 	eachSourceFile(t, func(name, dir string, file *ast.File) {
 		ast.Inspect(file, func(node ast.Node) bool {
