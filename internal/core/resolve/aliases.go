@@ -24,6 +24,7 @@ func (r *resolver) coverMounts() *plan.Failure {
 	if err != nil {
 		return plan.Fail(plan.Setup, "read the mount table: %v", err)
 	}
+	r.reach.mounts = r.Mounts
 	if failure := r.coverMountedLinks(); failure != nil {
 		return failure
 	}

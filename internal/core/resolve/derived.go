@@ -19,6 +19,7 @@ type Derived struct {
 func NewDerived(writable []string) *Derived {
 	d := &Derived{resolver: resolver{Request: &Request{Spec: Spec{Homes: Homes()}}, finder: newFinder()}, stores: PathSet{}, storeNames: PathSet{}}
 	d.reach = d.reachOf(writable, nil)
+	d.reach.mounts, _ = readMountTable() // Without the table, Resolve refuses the run.
 	for name := range d.credentialPaths() {
 		if at := d.find(name); at.Type != plan.Missing && !d.switchedOff(at) {
 			d.stores[at.Name], d.storeNames[name] = true, true
@@ -48,5 +49,5 @@ func (d *Derived) Configures(name string) bool {
 }
 
 func (d *Derived) outOfReach(at found) bool {
-	return !d.reach.steers(at) && !d.reach.writable.Holds(at.Name)
+	return !d.reach.steers(at) && !d.reach.holds(at.Name)
 }

@@ -16,6 +16,8 @@ type reach struct {
 	writable PathSet
 	// fixed holds those whose own names pass through no link in a writable path.
 	fixed PathSet
+	// mounts give a file other names, by which it may be writable too.
+	mounts MountTable
 }
 
 // reachOf takes the root and the write grants as given, and paths that are already resolved.
@@ -40,15 +42,24 @@ func (f *finder) reachOf(given []string, resolved []Path) reach {
 	return r
 }
 
+// holds reports whether a run could have changed the file at name, under any of its names.
+func (r reach) holds(name string) bool {
+	return r.writable.Holds(name) || slices.ContainsFunc(r.mounts.twins(name), r.writable.Holds)
+}
+
 // steers reports whether a run could have chosen where at leads.
-func (r reach) steers(at found) bool { return slices.ContainsFunc(at.links, r.writable.Holds) }
+func (r reach) steers(at found) bool { return slices.ContainsFunc(at.links, r.holds) }
 
 // escape returns a link through which a run could have led at out of a writable
 // path, or nothing. A link that stays inside is safe only while that path stays
 // what it is, so a path that is named through a link of its own does not count.
+// Nor does one that holds the link only through a mount.
 func (r reach) escape(at found) string {
 	for _, link := range at.links {
 		folder := r.writable.innermost(link)
+		if folder == "" && r.holds(link) {
+			return link
+		}
 		if folder != "" && (!plan.Within(at.Name, folder) || !r.fixed.Holds(link)) {
 			return link
 		}
@@ -84,7 +95,13 @@ func CheckLinks(flag Kind, given string, writable []string) *plan.Failure {
 	if len(at.links) == 0 {
 		return nil
 	}
-	link := f.reachOf(writable, nil).escape(at)
+	mounts, err := readMountTable()
+	if err != nil {
+		return plan.Fail(plan.Setup, "read the mount table: %v", err)
+	}
+	runs := f.reachOf(writable, nil)
+	runs.mounts = mounts
+	link := runs.escape(at)
 	if link == "" {
 		return nil
 	}
