@@ -67,3 +67,9 @@ func isFull(tmpfs int) bool {
 }
 
 func (s *session) limitHit(limit plan.Feature) { s.deny(plan.LimitHit(limit)) }
+
+// exceeded kills before it reports, as a report waits for a supervisor that is suspended.
+func (s *session) exceeded(limit plan.Feature) {
+	s.signal(unix.SIGKILL)
+	s.limitHit(limit)
+}

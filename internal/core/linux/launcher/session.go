@@ -168,10 +168,7 @@ func (s *session) setUp(b *sandbox) (forkvm.Code, *plan.Failure) {
 // tend returns when the whole tree is dead.
 func (s *session) tend(b *sandbox, launchCode forkvm.Code) {
 	s.watch.Limits, s.watch.Tmpfs, s.watch.Tree = s.Plan.Limits, s.box.tmpfs.FDs, meter.Descendants(b.reaper)
-	s.watch.Exceeded = func(limit plan.Feature) {
-		s.limitHit(limit)
-		s.signal(unix.SIGKILL)
-	}
+	s.watch.Exceeded = s.exceeded
 	if s.box.broker == nil {
 		s.watch.Start()
 		s.follow(b, launchCode)
