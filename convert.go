@@ -3,6 +3,7 @@ package confine
 import (
 	"cmp"
 
+	"github.com/confine/confine/internal/config/limit"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/engine"
@@ -10,14 +11,14 @@ import (
 
 func (c Command) forEngine() engine.Command {
 	p := c.Policy
-	limits, commandLimits, badLimits := c.Limits.forPlan()
+	bounds, badLimits := limit.ForPlan(&c.Limits)
 	return engine.Command{
 		Spec: resolve.Spec{
 			Args: c.Args, Root: c.Root, Dir: c.Dir,
 			Write: p.Write, Read: p.Read, Protect: p.Protect, Hide: p.Hide,
 			Sockets: p.AllowSockets, Devices: p.AllowDevices, PolicyFiles: p.PolicyFiles,
 			PrivateTmp: p.PrivateTmp, GitWorktree: p.GitWorktree, AllowNetwork: p.AllowNetwork,
-			Tolerate: p.Tolerate, Limits: limits, CommandLimits: commandLimits,
+			Tolerate: p.Tolerate, Limits: bounds.Limits, CommandLimits: bounds.CommandLimits,
 		},
 		BadLimits: badLimits,
 		Env:       c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Signals: c.Signals,
@@ -42,8 +43,9 @@ func resultFrom(r engine.Result) Result {
 }
 
 func explanationFrom(e engine.Explanation, limits Limits) Explanation {
+	limit.FillDefaults(&limits)
 	return Explanation{
-		Backend: Backend(e.Backend), Rules: convertEach(e.Rules, ruleFrom), Env: list(e.Env), Limits: limits.withDefaults(),
+		Backend: Backend(e.Backend), Rules: convertEach(e.Rules, ruleFrom), Env: list(e.Env), Limits: limits,
 		Unsupported: convertEach(e.Unsupported, featureFrom), Warnings: list(e.Warnings), Reason: reasonFrom(e.Reason),
 	}
 }

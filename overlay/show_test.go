@@ -114,6 +114,6 @@ func TestStartupFilesAreFlagged(t *testing.T) {
 		}
 	}
 	if len(flagged) > 0 {
-		t.Errorf("wrongly judged: %v", flagged)
+		t.Errorf("wrongly flagged: %v", flagged)
 	}
 }

@@ -9,9 +9,6 @@
 package policy
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/config/settings"
 )
@@ -65,33 +62,6 @@ func Apply(cmd *confine.Command, sources ...Source) error {
 	if err != nil {
 		return err
 	}
-	merge(cmd, resolved.Command)
+	settings.Merge(cmd, resolved.Command)
 	return nil
-}
-
-// merge fills cmd from found, whose policy already includes the lists of cmd.
-func merge(cmd *confine.Command, found confine.Command) {
-	cmd.Root = cmp.Or(cmd.Root, found.Root)
-	cmd.Dir = cmp.Or(cmd.Dir, found.Dir)
-	cmd.Backend = cmp.Or(cmd.Backend, found.Backend)
-	cmd.Env = settings.LastValues(slices.Concat(found.Env, cmd.Env))
-
-	own, policy := cmd.Policy, found.Policy
-	policy.ReadScope = cmp.Or(own.ReadScope, policy.ReadScope)
-	policy.Observe = cmp.Or(own.Observe, policy.Observe)
-	policy.Scratch = own.Scratch || policy.Scratch
-	policy.PrivateTmp = own.PrivateTmp || policy.PrivateTmp
-	policy.AllowNetwork = own.AllowNetwork || policy.AllowNetwork
-	policy.Strict = own.Strict || policy.Strict
-	cmd.Policy = policy
-
-	limits := &cmd.Limits
-	limits.Timeout = cmp.Or(limits.Timeout, found.Limits.Timeout)
-	limits.MaxCPU = cmp.Or(limits.MaxCPU, found.Limits.MaxCPU)
-	limits.MaxMemory = cmp.Or(limits.MaxMemory, found.Limits.MaxMemory)
-	limits.MaxProcs = cmp.Or(limits.MaxProcs, found.Limits.MaxProcs)
-	limits.MaxFileSize = cmp.Or(limits.MaxFileSize, found.Limits.MaxFileSize)
-	limits.MaxAddressSpace = cmp.Or(limits.MaxAddressSpace, found.Limits.MaxAddressSpace)
-	limits.MaxOpenFiles = cmp.Or(limits.MaxOpenFiles, found.Limits.MaxOpenFiles)
-	limits.MaxOutput = cmp.Or(limits.MaxOutput, found.Limits.MaxOutput)
 }

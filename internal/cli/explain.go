@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -103,8 +101,9 @@ func (e *explanation) fill(ctx context.Context, request settings.Resolved) {
 		name, _, _ := strings.Cut(pair, "=")
 		add(settings.Env, pair, origins.of(settings.Env, name, pair), "")
 	}
+	request.Command.Limits = core.Limits
 	for _, spec := range settings.Specs {
-		for _, value := range otherValues(request, core.Limits, spec.Key) {
+		for _, value := range spec.Show(&request) {
 			add(spec.Key, value, origins.of(spec.Key, value, anyValue), "")
 		}
 	}
@@ -147,44 +146,6 @@ func (o originIndex) of(key settings.Key, values ...string) string {
 		return originDefault
 	}
 	return o.applied[strongest-1].Origin
-}
-
-// otherValues returns the effective values of a key that is neither a rule on a path nor a variable.
-func otherValues(request settings.Resolved, limits confine.Limits, key settings.Key) []string {
-	policy := request.Command.Policy
-	one := func(value string) []string {
-		if value == "" {
-			return nil
-		}
-		return []string{value}
-	}
-	switch key {
-	case settings.Dir:
-		return one(request.Command.Dir)
-	case settings.Overlay:
-		return one(request.Overlay)
-	case settings.Backend:
-		return one(string(request.Command.Backend))
-	case settings.Scratch:
-		return one(strconv.FormatBool(policy.Scratch))
-	case settings.PrivateTmp:
-		return one(strconv.FormatBool(policy.PrivateTmp))
-	case settings.AllowNetwork:
-		return one(strconv.FormatBool(policy.AllowNetwork))
-	case settings.Strict:
-		return one(strconv.FormatBool(policy.Strict))
-	case settings.ReadScope:
-		return one(string(cmp.Or(policy.ReadScope, confine.ReadHost)))
-	case settings.Observe:
-		return one(string(cmp.Or(policy.Observe, confine.ObserveAll)))
-	case settings.Tolerate:
-		return policy.Tolerate
-	case settings.AllowHost:
-		return policy.AllowHosts
-	case settings.AllowPort, settings.Publish, settings.Preset:
-		return request.Values(key)
-	}
-	return one(settings.Limit(limits, key))
 }
 
 func (e *explanation) print(out, diagnostics io.Writer) error {

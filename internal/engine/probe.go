@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/confine/confine/internal/config/limit"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/scratch"
@@ -19,12 +20,6 @@ func probeTimeout() time.Duration {
 	}
 	return 4 * time.Second
 }
-
-// A probe has the limits of a plain run, so that it reports those that the host cannot enforce.
-var (
-	probeLimits        = plan.Limits{Procs: 1024, FileSize: 1 << 30}
-	probeCommandLimits = plan.CommandLimits{Timeout: time.Minute, Output: 8 << 20}
-)
 
 // finding is what a probe found.
 type finding struct {
@@ -82,7 +77,8 @@ func (s *selector) runProbe(ctx context.Context, name Backend, handicap plan.Han
 	defer func() { _ = root.Remove() }() // A later sweep takes what is left.
 	cmd := Command{Backend: name}
 	cmd.Args, cmd.Root = []string{"/bin/sh", "-c", "exit 0"}, root.Path
-	cmd.Limits, cmd.CommandLimits = probeLimits, probeCommandLimits
+	defaults := limit.Defaults() // So it reports those that the host cannot enforce.
+	cmd.Limits, cmd.CommandLimits = defaults.Limits, defaults.CommandLimits
 	r := &run{cmd: cmd, opts: Options{Handicap: handicap}}
 	defer r.cleanUp()
 	r.failure = r.prepare()

@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/confine/confine/internal/cli/provecmd"
+	"github.com/confine/confine/internal/config/limit"
+	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/service/job"
 	"github.com/confine/confine/internal/service/queue"
@@ -50,13 +54,19 @@ func newSubmitCommand() *cobra.Command {
 		},
 		RunE: func(cmd *cobra.Command, args []string) error { return s.run(cmd, args[0]) },
 	}
-	set, limits := cmd.Flags(), &s.template.Request.Limits
+	set, limits := cmd.Flags(), job.Limits{}
+	s.template.Request.Limits = limits
 	s.Register(cmd, 128, "keep `N` findings in the queue at once")
-	set.StringVar((*string)(&limits.Timeout), "timeout", "", "end each run after `TIME`")
-	set.StringVar((*string)(&limits.MaxCPU), "max-cpu", "", "limit each run's CPU time to `TIME`")
-	set.StringVar((*string)(&limits.MaxMemory), "max-memory", "", "limit each run's memory to `SIZE`")
-	set.StringVar((*string)(&limits.MaxProcs), "max-procs", "", "limit each run to `N` processes and threads")
-	set.StringVar((*string)(&limits.MaxFileSize), "max-file-size", "", "limit each file written to `SIZE`")
+	for _, row := range limit.Rows {
+		if row.Served && row.Name != "maxOutput" { // A proof's output is not returned.
+			help, _, _ := strings.Cut(row.Help, " (default")
+			set.Func(row.Flag, fmt.Sprintf("lower each run's limit to `%s`: %s", row.Unit, help), func(text string) error {
+				limits[row.Name] = job.Amount(text)
+				maps.DeleteFunc(limits, func(_ plan.Feature, asked job.Amount) bool { return asked == "" })
+				return nil
+			})
+		}
+	}
 	s.nats.registerClient(set)
 	return cmd
 }

@@ -3,20 +3,14 @@ package settings
 import (
 	"slices"
 	"strings"
-
-	"github.com/confine/confine"
 )
 
-// tidy drops the repeats from cmd's lists. Each list becomes a new array, so
-// that appending to it never writes into one that the defaults share.
-func tidy(cmd *confine.Command) {
-	p := &cmd.Policy
-	for _, list := range []*[]string{
-		&p.PolicyFiles, &p.Write, &p.Read, &p.Protect, &p.Hide, &p.AllowDevices, &p.AllowHosts, &p.AllowSockets, &p.Tolerate,
-	} {
-		*list = distinct(*list)
+func (r *Resolved) tidy() {
+	for _, spec := range Specs {
+		if spec.tidy != nil {
+			spec.tidy(r)
+		}
 	}
-	p.AllowPorts, p.Publish, cmd.Env = distinct(p.AllowPorts), distinct(p.Publish), LastValues(cmd.Env)
 }
 
 // distinct returns the first of each item.
@@ -24,8 +18,8 @@ func distinct[T comparable](list []T) []T {
 	return firstOfEach(slices.Clone(list), func(item T) T { return item })
 }
 
-// LastValues returns the last of each variable's pairs.
-func LastValues(env []string) []string {
+// lastValues returns the last of each variable's pairs.
+func lastValues(env []string) []string {
 	env = slices.Clone(env)
 	slices.Reverse(env)
 	env = firstOfEach(env, func(pair string) string { return strings.SplitAfterN(pair, "=", 2)[0] })

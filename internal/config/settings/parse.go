@@ -2,15 +2,15 @@ package settings
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/confine/confine/internal/text"
 
 	"github.com/confine/confine/internal/report/printable"
 )
@@ -169,8 +169,10 @@ func (p *fileParser) syntaxError() error {
 		return p.toml.Error()
 	}
 	data := p.toml.Data()
-	// The highlight is a slice of data, so their capacities differ by its offset.
-	line := p.line(min(cap(data)-cap(fault.Highlight), len(data)))
+	line := p.line(len(data))
+	if fault.Highlight != nil { // At the end of the file there may be nothing to point at.
+		line = p.toml.Shape(p.toml.Range(fault.Highlight)).Start.Line
+	}
 	return p.errorf(line, "not valid TOML: %s%s", fault.Message, syntaxHint(bytes.Split(data, []byte("\n"))[line-1]))
 }
 
@@ -190,16 +192,7 @@ func syntaxHint(line []byte) string {
 // plainText undoes what editors do to a file: byte order marks, UTF-16, and
 // line ends other than \n.
 func plainText(data []byte) []byte {
-	for mark, order := range map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian} {
-		if bytes.HasPrefix(data, []byte(mark)) {
-			units := make([]uint16, len(data)/2)
-			for i := range units {
-				units[i] = order.Uint16(data[2*i:])
-			}
-			data = []byte(string(utf16.Decode(units)))
-		}
-	}
-	data = bytes.ReplaceAll(bytes.TrimPrefix(data, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(text.Decode(data), []byte("\r\n"), []byte("\n"))
 	if !bytes.Contains(data, []byte("\n")) {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}

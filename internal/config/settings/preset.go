@@ -32,9 +32,9 @@ func siteOf(cmd confine.Command) toolchain.Site {
 	return site
 }
 
-// judgeFor returns the judge of derived paths for a run with these writable ones.
+// derivedFor returns what checks derived paths for a run with these writable ones.
 // Runs write the presets' caches too.
-func judgeFor(root string, write []string) *resolve.Derived {
+func derivedFor(root string, write []string) *resolve.Derived {
 	writable := append([]string{root}, write...)
 	if base, err := cacheBase(); err == nil {
 		writable = append(writable, filepath.Join(base, cacheName, cacheLayout))

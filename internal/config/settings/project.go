@@ -3,11 +3,11 @@ package settings
 import (
 	"fmt"
 	"os"
-	"os/user"
 	"path/filepath"
 	"strings"
 
 	"github.com/confine/confine/internal/config/toolchain"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 const projectOrigin = "project mode"
@@ -62,7 +62,7 @@ func isLocale(name string) bool {
 // holds $HOME or the account's home.
 func HoldsHome(path string) bool {
 	path = RealPath(path)
-	for _, home := range []string{callerHome(), accountHome()} {
+	for _, home := range []string{callerHome(), resolve.AccountHome()} {
 		if home != "" && toolchain.Within(RealPath(home), path) {
 			return true
 		}
@@ -74,14 +74,7 @@ func callerHome() string {
 	if home, err := os.UserHomeDir(); err == nil && filepath.IsAbs(home) {
 		return filepath.Clean(home)
 	}
-	return accountHome()
-}
-
-func accountHome() string {
-	if account, err := user.Current(); err == nil && filepath.IsAbs(account.HomeDir) {
-		return account.HomeDir
-	}
-	return ""
+	return resolve.AccountHome()
 }
 
 // RealPath resolves the links in as much of an absolute path as exists.

@@ -73,7 +73,7 @@ func Resolve(req Request) (Resolved, error) {
 	if project {
 		root = cmp.Or(req.ProjectRoot, ".")
 	}
-	site.Paths = judgeFor(root, plain.Command.Policy.Write)
+	site.Paths = derivedFor(root, plain.Command.Policy.Write)
 	if project {
 		if err := full.enterProject(req.ProjectRoot, &site); err != nil {
 			return plain, err
@@ -104,14 +104,14 @@ func (r *Resolved) Values(key Key) []string {
 
 // apply stores every good setting, and returns the error of the first bad one.
 func (r *Resolved) apply(list []Setting) error {
-	tidy(&r.Command)
-	defer tidy(&r.Command)
+	r.tidy()
+	defer r.tidy()
 	var first error
 	for _, s := range list {
 		value, err := checkValue(s)
-		if err == nil {
+		if spec, known := Lookup(s.Key); known && err == nil {
 			s.Value = value
-			err = r.set(s.Key, value)
+			err = spec.set(r, value)
 		}
 		if err != nil {
 			first = firstError(first, fmt.Errorf("%s: %w", s.label(), err))

@@ -58,7 +58,7 @@ func (s Site) git() Kit {
 }
 
 // filter returns the kept settings of one file. An included file is filtered
-// too and keeps its condition, which git itself then judges.
+// too and keeps its condition, which git itself then decides.
 func (c *gitConfig) filter(path string) string {
 	c.read++
 	if c.read > maxGitFiles {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/confine/confine/internal/core/resolve"
+	"github.com/confine/confine/internal/text"
 	"github.com/confine/confine/internal/tree"
 )
 
@@ -38,7 +39,7 @@ type Site struct {
 	Cache string
 	// Offline reports that the run has no network.
 	Offline bool
-	// Paths judges every path before it is read or offered as a grant.
+	// Paths checks every path before it is read or offered as a grant.
 	Paths *resolve.Derived
 }
 
@@ -178,7 +179,7 @@ func readRegular(file *os.File, limit int64) string {
 	if err != nil {
 		return ""
 	}
-	return strings.TrimPrefix(string(data), "\ufeff")
+	return string(text.Decode(data))
 }
 
 // assignments reads the lines of text that have the form "key = value".

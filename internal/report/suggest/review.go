@@ -83,10 +83,11 @@ func review(denial confine.Denial, never *hint.List) (grant, error) {
 	case settings.AllowPort:
 		port, _ := strconv.ParseUint(value, 10, 64) // Zero, for what is no number, is refused below.
 		g.value = strconv.FormatUint(port, 10)
-	case settings.Observe, settings.Timeout, settings.MaxCPU, settings.MaxMemory, settings.MaxProcs,
-		settings.MaxFileSize, settings.MaxAddressSpace, settings.MaxOpenFiles:
+	case settings.Observe:
 	default:
-		err = errBadHint
+		if spec, _ := settings.Lookup(g.key); !spec.IsLimit {
+			err = errBadHint
+		}
 	}
 	if err != nil {
 		return g, err

@@ -2,6 +2,11 @@ package job
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -9,6 +14,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/config/limit"
 	"github.com/confine/confine/internal/service/schema"
 )
 
@@ -59,7 +65,7 @@ func TestParseNamesTheCause(t *testing.T) {
 
 func TestNumbersMayBeSpeltAsFloats(t *testing.T) {
 	req, err := Parse([]byte(`{"args":["null"],"maxProcs":100.0,"maxMemory":1e9,"timeout":0.5,"maxCpu":null}`), allKeys)
-	if want := (Limits{MaxProcs: "100", MaxMemory: "1000000000", Timeout: "0.5"}); err != nil || req.Limits != want {
+	if want := (Limits{"maxProcs": "100", "maxMemory": "1000000000", "timeout": "0.5"}); err != nil || !maps.Equal(req.Limits, want) {
 		t.Errorf("%+v, %v", req.Limits, err)
 	}
 }
@@ -99,17 +105,9 @@ func TestLimitsOnlyNarrow(t *testing.T) {
 			t.Errorf("%s: %+v, %q, %v", tt.limits, cmd.Limits, warnings, err)
 		}
 	}
-	opts, err := Request{Limits: Limits{Timeout: "50s", MaxMemory: "3G"}}.Options(confine.Command{})
+	opts, err := Request{Limits: Limits{"timeout": "50s", "maxMemory": "3G"}}.Options(confine.Command{})
 	if err != nil || opts.Command.Limits != (confine.Limits{}) {
 		t.Errorf("a finding raised its defaults to %+v, %v", opts.Command.Limits, err)
-	}
-}
-
-func TestDefaultsAreTheLibrarys(t *testing.T) {
-	got := confine.Explain(t.Context(), confine.Command{Root: t.TempDir()}).Limits
-	got.MaxCPU, got.MaxMemory, got.MaxAddressSpace, got.MaxOpenFiles = 0, 0, 0, 0 // They have no default.
-	if got != runDefaults {
-		t.Errorf("the library has %+v", got)
 	}
 }
 
@@ -151,8 +149,32 @@ func FuzzAcceptedRequestsSurviveTheQueue(f *testing.F) {
 			t.Fatal(err)
 		}
 		j, err := Decode(stored)
-		if err != nil || j.Request.Limits != req.Limits || !slices.Equal(j.Request.Args, req.Args) || !bytes.Equal(j.Finding, req.Finding) {
+		if err != nil || !maps.Equal(j.Request.Limits, req.Limits) || !slices.Equal(j.Request.Args, req.Args) || !bytes.Equal(j.Finding, req.Finding) {
 			t.Errorf("%s came back as %+v, %v", text, j, err)
 		}
 	})
+}
+
+func TestTheServedLimitsAreThoseOfTheDescription(t *testing.T) {
+	text, err := os.ReadFile("../schema/openapi.json")
+	var description struct {
+		Components struct {
+			Schemas map[string]struct{ Properties map[string]any }
+		}
+	}
+	if err := errors.Join(err, json.Unmarshal(text, &description)); err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range limit.Rows {
+		for _, schema := range []string{"RunRequest", "JobRequest"} {
+			if _, listed := description.Components.Schemas[schema].Properties[string(row.Name)]; listed != row.Served {
+				t.Errorf("%s has %s: %t", schema, row.Name, listed)
+			}
+		}
+		req, err := Parse(fmt.Appendf(nil, `{"args":["x"],%q:7}`, row.Name), []string{"args", string(row.Name)})
+		cmd, _, _ := req.Command(confine.Command{})
+		if err != nil || (*row.In(&cmd.Limits) != 0) != row.Served {
+			t.Errorf("%s gave %+v, %v", row.Name, cmd.Limits, err)
+		}
+	}
 }

@@ -4,22 +4,17 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strconv"
-	"time"
+	"sync"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/config/units"
+	"github.com/confine/confine/internal/config/limit"
+	"github.com/confine/confine/internal/core/plan"
 )
 
-// Limits are the limits that a request may lower.
-type Limits struct {
-	Timeout     Amount `json:"timeout,omitempty"`
-	MaxCPU      Amount `json:"maxCpu,omitempty"`
-	MaxMemory   Amount `json:"maxMemory,omitempty"`
-	MaxProcs    Amount `json:"maxProcs,omitempty"`
-	MaxFileSize Amount `json:"maxFileSize,omitempty"`
-	MaxOutput   Amount `json:"maxOutput,omitempty"`
-}
+// Limits are the limits that a request lowers. In JSON each is a key of the request itself.
+type Limits map[plan.Feature]Amount
 
 // Amount is a limit as its flag would spell it, from a JSON string or number.
 type Amount string
@@ -34,50 +29,63 @@ func (a *Amount) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// The ceilings where the operator sets none: the defaults of a run and of a proof.
-var (
-	runDefaults   = confine.Limits{Timeout: time.Minute, MaxProcs: 1024, MaxFileSize: 1 << 30, MaxOutput: 8 << 20}
-	proofDefaults = confine.Limits{Timeout: 45 * time.Second, MaxMemory: 2 << 30, MaxProcs: 1024, MaxFileSize: 1 << 30, MaxOutput: 1 << 20}
-)
+// requestFields is Request without its methods.
+type requestFields Request
 
-type unit struct {
-	parse  func(string) (int64, error)
-	format func(int64) string
+// MarshalJSON writes the limits beside the other keys.
+func (r Request) MarshalJSON() ([]byte, error) {
+	rest, err := json.Marshal(requestFields(r))
+	if err != nil || len(r.Limits) == 0 {
+		return rest, err
+	}
+	limits, err := json.Marshal(r.Limits)
+	if err != nil || string(rest) == "{}" {
+		return limits, err
+	}
+	return append(append(rest[:len(rest)-1], ','), limits[1:]...), nil
+}
+
+// limitFields is a struct with a field for each row, so that decoding copies nothing else of a large request.
+var limitFields = sync.OnceValue(func() reflect.Type {
+	fields := make([]reflect.StructField, len(limit.Rows))
+	for i, row := range limit.Rows {
+		fields[i] = reflect.StructField{Name: row.Field, Type: reflect.TypeFor[Amount](), Tag: reflect.StructTag(fmt.Sprintf("json:%q", row.Name))}
+	}
+	return reflect.StructOf(fields)
+})
+
+// UnmarshalJSON is the reverse of MarshalJSON.
+func (r *Request) UnmarshalJSON(data []byte) error {
+	given := reflect.New(limitFields())
+	if err := cmp.Or(json.Unmarshal(data, (*requestFields)(r)), json.Unmarshal(data, given.Interface())); err != nil {
+		return err
+	}
+	r.Limits = Limits{}
+	for i, row := range limit.Rows {
+		if asked := given.Elem().Field(i).String(); asked != "" && row.Served {
+			r.Limits[row.Name] = Amount(asked)
+		}
+	}
+	return nil
 }
 
 // narrow cuts a limit above the ceiling down to it, and does not refuse it,
-// because the workers of one queue may have different ceilings.
+// because the workers of one queue may have different ceilings. Where the
+// operator sets none, the ceiling is in defaults, or else is a run's default.
 func (l Limits) narrow(limits, defaults confine.Limits) (_ confine.Limits, warnings []string, _ error) {
-	size, count := unit{units.ParseSize, units.FormatSize}, unit{units.ParseCount, units.FormatCount}
-	duration := unit{
-		func(text string) (int64, error) { d, err := units.ParseDuration(text); return int64(d), err },
-		func(n int64) string { return units.FormatDuration(time.Duration(n)) },
-	}
-	for _, row := range []struct {
-		key      string
-		asked    Amount
-		unit     unit
-		limit    *int64
-		fallback int64
-	}{
-		{"timeout", l.Timeout, duration, (*int64)(&limits.Timeout), int64(defaults.Timeout)},
-		{"maxCpu", l.MaxCPU, duration, (*int64)(&limits.MaxCPU), int64(defaults.MaxCPU)},
-		{"maxMemory", l.MaxMemory, size, &limits.MaxMemory, defaults.MaxMemory},
-		{"maxProcs", l.MaxProcs, count, &limits.MaxProcs, defaults.MaxProcs},
-		{"maxFileSize", l.MaxFileSize, size, &limits.MaxFileSize, defaults.MaxFileSize},
-		{"maxOutput", l.MaxOutput, size, &limits.MaxOutput, defaults.MaxOutput},
-	} {
-		if row.asked == "" {
+	for _, row := range limit.Rows {
+		if l[row.Name] == "" {
 			continue
 		}
-		asked, err := row.unit.parse(string(row.asked))
+		asked, err := row.Unit.Parse(string(l[row.Name]))
 		if err != nil {
-			return limits, nil, fmt.Errorf("%s: %w", row.key, err)
+			return limits, nil, fmt.Errorf("%s: %w", row.Name, err)
 		}
-		if ceiling := cmp.Or(*row.limit, row.fallback, confine.Unlimited); asked > ceiling {
-			warnings = append(warnings, fmt.Sprintf("%s is %s, the most that the operator allows", row.key, row.unit.format(ceiling)))
+		value := row.In(&limits)
+		if ceiling := cmp.Or(*value, *row.In(&defaults), row.Default, confine.Unlimited); asked > ceiling {
+			warnings = append(warnings, fmt.Sprintf("%s is %s, the most that the operator allows", row.Name, row.Unit.Format(ceiling)))
 		} else {
-			*row.limit = asked
+			*value = asked
 		}
 	}
 	return limits, warnings, nil
@@ -85,6 +93,6 @@ func (l Limits) narrow(limits, defaults confine.Limits) (_ confine.Limits, warni
 
 // Check reports the first limit that cannot be read.
 func (l Limits) Check() error {
-	_, _, err := l.narrow(confine.Limits{}, runDefaults)
+	_, _, err := l.narrow(confine.Limits{}, confine.Limits{})
 	return err
 }

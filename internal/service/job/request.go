@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/prover"
 	"github.com/confine/confine/internal/text"
 	"github.com/confine/confine/internal/tree"
@@ -29,7 +30,7 @@ type Request struct {
 	Files   map[string]string `json:"files,omitempty"`
 	Finding json.RawMessage   `json:"finding,omitempty"`
 	Patch   string            `json:"patch,omitempty"`
-	Limits
+	Limits  `json:"-"`
 }
 
 // ErrNoArgs refuses a request with neither a program nor a finding.
@@ -47,7 +48,7 @@ func Parse(body []byte, keys []string) (Request, error) {
 	var req Request
 	if err := json.Unmarshal(body, &req); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return Request{}, fmt.Errorf("%s: want %s, got %s", strings.TrimPrefix(wrong.Field, "Limits."), describe(wrong.Type), wrong.Value)
+			return Request{}, fmt.Errorf("%s: want %s, got %s", wrong.Field, describe(wrong.Type), wrong.Value)
 		}
 		return Request{}, fmt.Errorf("stdinBase64: %w", err) // The syntax is checked, and no other key can fail.
 	}
@@ -150,7 +151,7 @@ func (r Request) Command(ceiling confine.Command) (cmd confine.Command, warnings
 	} else if len(r.StdinBase64) > 0 {
 		cmd.Stdin = bytes.NewReader(r.StdinBase64)
 	}
-	cmd.Limits, warnings, err = r.narrow(ceiling.Limits, runDefaults)
+	cmd.Limits, warnings, err = r.narrow(ceiling.Limits, confine.Limits{})
 	return cmd, warnings, err
 }
 
@@ -160,6 +161,6 @@ func (r Request) Options(ceiling confine.Command) (opts proof.Options, err error
 	if r.Patch != "" {
 		opts.Patch = []byte(r.Patch)
 	}
-	opts.Command.Limits, _, err = r.narrow(ceiling.Limits, proofDefaults) // Evidence has no place for warnings.
+	opts.Command.Limits, _, err = r.narrow(ceiling.Limits, findings.ProofDefaults().Limits) // Evidence has no place for warnings.
 	return opts, err
 }

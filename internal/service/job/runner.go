@@ -152,7 +152,7 @@ var ErrCeiling = errors.New("no job could run with these flags")
 
 // Probe runs a command as a job would be run, and returns the backend that did it.
 func (r *Runner) Probe(ctx context.Context) (confine.Backend, error) {
-	result := r.run(ctx, Request{Args: []string{"/bin/sh", "-c", "exit 0"}, Limits: Limits{Timeout: "10s"}})
+	result := r.run(ctx, Request{Args: []string{"/bin/sh", "-c", "exit 0"}, Limits: Limits{"timeout": "10s"}})
 	if result.Reason == nil {
 		return result.Backend, nil
 	}
