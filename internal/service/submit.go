@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"os"
 	"strings"
 	"time"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/confine/confine/internal/cli/provecmd"
 	"github.com/confine/confine/internal/config/limit"
-	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/service/job"
 	"github.com/confine/confine/internal/service/queue"
@@ -57,12 +55,11 @@ func newSubmitCommand() *cobra.Command {
 	set, limits := cmd.Flags(), job.Limits{}
 	s.template.Request.Limits = limits
 	s.Register(cmd, 128, "keep `N` findings in the queue at once")
-	for _, row := range limit.Rows {
-		if row.Served && row.Name != "maxOutput" { // A proof's output is not returned.
+	for _, row := range limit.Served() {
+		if row.Name != "maxOutput" { // A proof's output is not returned.
 			help, _, _ := strings.Cut(row.Help, " (default")
 			set.Func(row.Flag, fmt.Sprintf("lower each run's limit to `%s`: %s", row.Unit, help), func(text string) error {
 				limits[row.Name] = job.Amount(text)
-				maps.DeleteFunc(limits, func(_ plan.Feature, asked job.Amount) bool { return asked == "" })
 				return nil
 			})
 		}

@@ -51,6 +51,11 @@ func Named(name plan.Feature) (Row, bool) {
 	return Rows[at], true
 }
 
+// Served returns the rows that a request to the service may lower.
+func Served() []Row {
+	return slices.DeleteFunc(slices.Clone(Rows), func(r Row) bool { return !r.Served })
+}
+
 // Usage is the row's line of help.
 func (r Row) Usage() string { return strings.Replace(r.Help, "%s", r.Unit.Format(r.Default), 1) }
 

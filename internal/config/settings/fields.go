@@ -53,7 +53,7 @@ func one[T comparable](arity Arity, at place[T], parse func(string) (T, error), 
 }
 
 // many is a field whose values add up.
-func many[T comparable](at place[[]T], parse func(string) (T, error), format func(T) string) field {
+func many[T comparable](at place[[]T], parse func(string) (T, error)) field {
 	return field{
 		Arity: List,
 		set: func(r *Resolved, text string) error {
@@ -65,12 +65,6 @@ func many[T comparable](at place[[]T], parse func(string) (T, error), format fun
 		},
 		tidy:  func(r *Resolved) { *at(r) = distinct(*at(r)) },
 		merge: func(to, _, found *Resolved) { *at(to) = *at(found) },
-		Show: func(r *Resolved) (texts []string) {
-			for _, value := range *at(r) {
-				texts = append(texts, format(value))
-			}
-			return texts
-		},
 	}
 }
 
@@ -79,8 +73,18 @@ func asItIs(text string) string           { return text }
 
 func single(at place[string]) field { return one(Single, at, asGiven, asItIs) }
 func toggle(at place[bool]) field   { return one(Switch, at, parseSwitch, strconv.FormatBool) }
-func list(at place[[]string]) field { return many(at, asGiven, asItIs) }
-func ports(at place[[]int]) field   { return many(at, parsePort, strconv.Itoa) }
+
+func list(at place[[]string]) field {
+	f := many(at, asGiven)
+	f.Show = func(r *Resolved) []string { return *at(r) }
+	return f
+}
+
+func ports(key Key, at place[[]int]) field {
+	f := many(at, parsePort)
+	f.Show = func(r *Resolved) []string { return r.Values(key) } // As given, so that each can be traced to its origin.
+	return f
+}
 
 func amount(row limit.Row) field {
 	f := one(Single, func(r *Resolved) *int64 { return row.In(&r.Command.Limits) }, row.Unit.Parse, func(value int64) string {

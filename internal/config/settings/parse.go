@@ -192,7 +192,8 @@ func syntaxHint(line []byte) string {
 // plainText undoes what editors do to a file: byte order marks, UTF-16, and
 // line ends other than \n.
 func plainText(data []byte) []byte {
-	data = bytes.ReplaceAll(text.Decode(data), []byte("\r\n"), []byte("\n"))
+	data = bytes.TrimSuffix(text.Decode(data), []byte("\ufffd")) // A shell's newline, appended to UTF-16, is half a character.
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	if !bytes.Contains(data, []byte("\n")) {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}

@@ -30,7 +30,7 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestTheManualNamesEveryFlag(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/cli.md")
+	manual, err := os.ReadFile("../../../docs/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}

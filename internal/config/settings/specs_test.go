@@ -71,6 +71,7 @@ func TestEveryRow(t *testing.T) {
 			}
 			setBy[fields[0]] = spec.Key
 			isRule := spec.IsPath() && spec.Key != Dir && spec.Key != Overlay
+			own.Applied = []Setting{flagA}
 			if shown := spec.Show(&own); !slices.Equal(shown, []string{a}) && (shown != nil || !isRule && spec.Key != Env && spec.Key != JSON) {
 				t.Errorf("explain shows %q", shown)
 			}

@@ -72,7 +72,7 @@ func TestNumbersMayBeSpeltAsFloats(t *testing.T) {
 
 func TestDescriptionHasEveryKey(t *testing.T) {
 	var keys []string
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[Request]()) {
+	for _, field := range reflect.VisibleFields(flatRequest()) {
 		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
 			keys = append(keys, key)
 		}
@@ -166,14 +166,14 @@ func TestTheServedLimitsAreThoseOfTheDescription(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, row := range limit.Rows {
-		for _, schema := range []string{"RunRequest", "JobRequest"} {
+		for _, schema := range []string{"RunRequest", "FindingRequest"} {
 			if _, listed := description.Components.Schemas[schema].Properties[string(row.Name)]; listed != row.Served {
 				t.Errorf("%s has %s: %t", schema, row.Name, listed)
 			}
 		}
 		req, err := Parse(fmt.Appendf(nil, `{"args":["x"],%q:7}`, row.Name), []string{"args", string(row.Name)})
 		cmd, _, _ := req.Command(confine.Command{})
-		if err != nil || (*row.In(&cmd.Limits) != 0) != row.Served {
+		if (err == nil) != row.Served || (*row.In(&cmd.Limits) != 0) != row.Served {
 			t.Errorf("%s gave %+v, %v", row.Name, cmd.Limits, err)
 		}
 	}

@@ -1,10 +1,12 @@
 package job
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -29,40 +31,45 @@ func (a *Amount) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// requestFields is Request without its methods.
-type requestFields Request
-
-// MarshalJSON writes the limits beside the other keys.
-func (r Request) MarshalJSON() ([]byte, error) {
-	rest, err := json.Marshal(requestFields(r))
-	if err != nil || len(r.Limits) == 0 {
-		return rest, err
-	}
-	limits, err := json.Marshal(r.Limits)
-	if err != nil || string(rest) == "{}" {
-		return limits, err
-	}
-	return append(append(rest[:len(rest)-1], ','), limits[1:]...), nil
-}
-
-// limitFields is a struct with a field for each row, so that decoding copies nothing else of a large request.
-var limitFields = sync.OnceValue(func() reflect.Type {
-	fields := make([]reflect.StructField, len(limit.Rows))
-	for i, row := range limit.Rows {
-		fields[i] = reflect.StructField{Name: row.Field, Type: reflect.TypeFor[Amount](), Tag: reflect.StructTag(fmt.Sprintf("json:%q", row.Name))}
+// flatRequest is a Request as JSON has it: its other fields, and then one for each served limit.
+var flatRequest = sync.OnceValue(func() reflect.Type {
+	fields := slices.DeleteFunc(slices.Collect(reflect.TypeFor[Request]().Fields()), func(f reflect.StructField) bool { return f.Anonymous })
+	for _, row := range limit.Served() {
+		fields = append(fields, reflect.StructField{Name: row.Field, Type: reflect.TypeFor[Amount](), Tag: reflect.StructTag(`json:"` + row.Name + `,omitempty"`)})
 	}
 	return reflect.StructOf(fields)
 })
 
-// UnmarshalJSON is the reverse of MarshalJSON.
+// copyShared copies the fields that two structs have in common.
+func copyShared(to, from reflect.Value) {
+	for field, value := range to.Fields() {
+		if source := from.FieldByName(field.Name); source.IsValid() {
+			value.Set(source)
+		}
+	}
+}
+
+// MarshalJSON writes the limits beside the other keys.
+func (r Request) MarshalJSON() ([]byte, error) {
+	flat := reflect.New(flatRequest()).Elem()
+	copyShared(flat, reflect.ValueOf(r))
+	for _, row := range limit.Served() {
+		flat.FieldByName(row.Field).SetString(string(r.Limits[row.Name]))
+	}
+	return json.Marshal(flat.Interface())
+}
+
+// UnmarshalJSON refuses a key that it does not know, which may be a limit of a later release.
 func (r *Request) UnmarshalJSON(data []byte) error {
-	given := reflect.New(limitFields())
-	if err := cmp.Or(json.Unmarshal(data, (*requestFields)(r)), json.Unmarshal(data, given.Interface())); err != nil {
+	flat, decoder := reflect.New(flatRequest()), json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(flat.Interface()); err != nil {
 		return err
 	}
+	copyShared(reflect.ValueOf(r).Elem(), flat.Elem())
 	r.Limits = Limits{}
-	for i, row := range limit.Rows {
-		if asked := given.Elem().Field(i).String(); asked != "" && row.Served {
+	for _, row := range limit.Served() {
+		if asked := flat.Elem().FieldByName(row.Field).String(); asked != "" {
 			r.Limits[row.Name] = Amount(asked)
 		}
 	}

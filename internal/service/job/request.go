@@ -30,7 +30,7 @@ type Request struct {
 	Files   map[string]string `json:"files,omitempty"`
 	Finding json.RawMessage   `json:"finding,omitempty"`
 	Patch   string            `json:"patch,omitempty"`
-	Limits  `json:"-"`
+	Limits
 }
 
 // ErrNoArgs refuses a request with neither a program nor a finding.
