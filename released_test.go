@@ -9,7 +9,7 @@ import (
 	"github.com/confine/confine"
 )
 
-//go:embed testdata/report-v1.json
+//go:embed testdata/report-of-a-run-v1.json
 var releasedReport string
 
 func TestAReportOfTheFirstReleaseIsReadAndWrittenAlike(t *testing.T) {

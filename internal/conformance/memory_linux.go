@@ -20,7 +20,7 @@ const (
 )
 
 // How many tries a case gets. Memory that is charged by the whole host's figure
-// is misjudged when other work fills or frees shared memory at that moment.
+// is misread when other work fills or frees shared memory at that moment.
 const exactly, byHostFigure = 1, 5
 
 func memoryChecks() []check {

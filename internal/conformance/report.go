@@ -3,7 +3,7 @@
 // cases, which need only the running binary and /bin/sh.
 //
 // A case aims only at files, sockets and processes that it made, so it is
-// harmless when a guard fails. It is judged by its side effect, and has a
+// harmless when a guard fails. It is decided by its side effect, and has a
 // control that must succeed, so a broken attempt cannot pass for a refused one.
 package conformance
 

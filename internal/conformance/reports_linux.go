@@ -79,7 +79,7 @@ func tryHiddenLink(t *trial) {
 		return t.observed(cmd)
 	}
 	for _, path := range []string{t.link(file, hidden, "to-file"), t.link(t.outside+"/open", hidden, "to-folder") + "/file"} {
-		// Landlock judges only where a link leads.
+		// Landlock checks only where a link leads.
 		if res := read(path); t.succeeded(res) {
 			t.expect(res, confine.StatusOK)
 		} else {

@@ -21,7 +21,11 @@ func TestDenialsAreExactlyWhatTheSandboxRefused(t *testing.T) {
 	if !testenv.AsUser(t) {
 		return
 	}
-	for name, value := range map[string]string{"rapid.seed": "20261225", "rapid.checks": "25", "rapid.nofailfile": "true", "rapid.shrinktime": "5s"} {
+	checks := "8"
+	if testenv.Full {
+		checks = "25"
+	}
+	for name, value := range map[string]string{"rapid.seed": "20261225", "rapid.checks": checks, "rapid.nofailfile": "true", "rapid.shrinktime": "5s"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			must(t, flag.Set(name, value))
 		}

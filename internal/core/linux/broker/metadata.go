@@ -16,7 +16,7 @@ import (
 )
 
 // brokerPath performs a change that no kernel mechanism can confine by path. It
-// opens the file first, and then judges and changes that very file.
+// opens the file first, and then checks and changes that very file.
 func (b *Broker) brokerPath(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decision {
 	op := decode.ReadFileOp(th, rule.Path)
 	if op.Effect == seccomp.Opens {

@@ -14,7 +14,7 @@ import (
 
 // redirectSharedMemory points the C library's semaphores and shared memory at a
 // folder of the run's own, where the host's /dev/shm is read-only. It is a
-// convenience and enforces nothing: Landlock judges whatever name the kernel reads.
+// convenience and enforces nothing: Landlock checks whatever name the kernel reads.
 //
 // The new name goes below the thread's stack pointer, as a signal frame would.
 // Go's stacks have no room there, so only the C library's own calls are touched.
