@@ -102,7 +102,6 @@ func eachSourceFile(t *testing.T, visit func(name, dir string, file *ast.File)) 
 	}
 }
 
-
 func TestLayering(t *testing.T) {
 	found := map[string]bool{}
 	eachSourceFile(t, func(name, dir string, file *ast.File) {

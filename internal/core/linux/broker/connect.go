@@ -64,7 +64,7 @@ func (b *Broker) connect(th *ptrace.Thread, rule *seccomp.Rule, to []byte, file 
 			unix.Close(socket)
 			file.Close()
 			if awaited && file == nil {
-				b.reporter.Answered(th, rule, ptrace.Errno(err))
+				_ = b.reporter.Answered(th, rule, ptrace.Errno(err)) // Only a substitute socket needs another errno.
 			}
 		},
 	}
