@@ -105,7 +105,8 @@ type Observe string
 
 // The levels of observation. The zero value means ObserveAll.
 const (
-	ObserveAll    Observe = "all"
+	ObserveExact  Observe = "exact"  // the kernel's answer to every watched call; Strict implies it
+	ObserveAll    Observe = "all"    // the same, but a call that is seen to be harmless may pass
 	ObserveWrites Observe = "writes" // everything but reads
 	ObserveOff    Observe = "off"    // no tracing, so debuggers work inside
 )

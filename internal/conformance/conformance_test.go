@@ -40,6 +40,8 @@ func hostsFor(backend confine.Backend) []host {
 		hosts = append(hosts, host{fmt.Sprint("abi-", abi), plan.Handicap{LandlockABI: abi}})
 	}
 	hosts = append(hosts,
+		host{"no-listener", plan.Handicap{NoListener: true}},
+		host{"abi-2-no-listener", plan.Handicap{LandlockABI: 2, NoListener: true}},
 		host{"no-borrowing", plan.Handicap{NoBorrowing: true}},
 		host{"abi-4-no-borrowing", plan.Handicap{LandlockABI: 4, NoBorrowing: true}},
 	)

@@ -54,6 +54,9 @@ func (s Setup) newReport(system string) Report {
 	if s.Handicap.NoTracing {
 		handicaps = append(handicaps, "no ptrace")
 	}
+	if s.Handicap.NoListener {
+		handicaps = append(handicaps, "no seccomp listener")
+	}
 	if s.Handicap.NoBorrowing {
 		handicaps = append(handicaps, "no pidfd_getfd")
 	}

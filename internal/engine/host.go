@@ -37,7 +37,7 @@ func candidates() []Backend {
 // describeHost assumes every ability that only a run can show to be missing.
 func describeHost(handicap plan.Handicap) backend.Host {
 	host := backend.Host{
-		Root: os.Geteuid() == 0, NoTracing: handicap.NoTracing, NoBorrowing: handicap.NoBorrowing,
+		Root: os.Geteuid() == 0, NoTracing: handicap.NoTracing, NoBorrowing: handicap.NoBorrowing, NoListener: handicap.NoListener,
 		ProcsByNamespace: supervise.CountsProcessesByNamespace(), Nonce: strconv.FormatUint(rand.Uint64(), 36), List: resolve.List,
 	}
 	host.Name, _ = os.Hostname() // It only completes the run's hosts file.

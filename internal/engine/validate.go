@@ -29,6 +29,7 @@ func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure
 	spec.Homes, spec.Network, spec.Layer = resolve.Homes(), network, opts.Layer
 	spec.SystemReads = cmd.ReadScope == "system"
 	spec.Observe, spec.ObserveReads = cmd.ObserveLevel != "off", cmd.ObserveLevel != "writes"
+	spec.ObserveExactly = cmd.ObserveLevel == "exact" || cmd.Strict
 	if opts.Terminal != nil {
 		spec.Terminal = opts.Terminal.Name()
 	}
@@ -69,8 +70,8 @@ func (cmd *Command) checkChoices() *plan.Failure {
 	if !slices.Contains([]string{"", "host", "system"}, cmd.ReadScope) {
 		return plan.Fail(plan.Invalid, "unknown read scope %q", cmd.ReadScope).WithHint("use host or system")
 	}
-	if !slices.Contains([]string{"", "all", "writes", "off"}, cmd.ObserveLevel) {
-		return plan.Fail(plan.Invalid, "unknown level of observation %q", cmd.ObserveLevel).WithHint("use all, writes or off")
+	if !slices.Contains([]string{"", "exact", "all", "writes", "off"}, cmd.ObserveLevel) {
+		return plan.Fail(plan.Invalid, "unknown level of observation %q", cmd.ObserveLevel).WithHint("use exact, all, writes or off")
 	}
 	if err := tree.CheckFiles(cmd.HomeFiles); err != nil && cmd.Scratch {
 		return plan.Fail(plan.Invalid, "fill the scratch folder: %v", err)

@@ -54,8 +54,8 @@ var Specs = slices.Concat([]Spec{
 	{AllowNetwork, "", "allow the host's whole network, but not its unix sockets",
 		toggle(func(r *Resolved) *bool { return &r.Command.Policy.AllowNetwork })},
 }, limitSpecs(), []Spec{
-	{Observe, "LEVEL", "refusals to read from the kernel: all (default), writes or off",
-		choice(Observe, func(r *Resolved) *confine.Observe { return &r.Command.Policy.Observe }, confine.ObserveAll, "all", "writes", "off")},
+	{Observe, "LEVEL", "refusals to read from the kernel: all (default), exact, writes or off",
+		choice(Observe, func(r *Resolved) *confine.Observe { return &r.Command.Policy.Observe }, confine.ObserveAll, "all", "exact", "writes", "off")},
 	{Tolerate, "GLOB", "refuse and list a target without making the run blocked",
 		list(func(r *Resolved) *[]string { return &r.Command.Policy.Tolerate })},
 	{Backend, "NAME", "force a backend: namespace, landlock, userspace or disabled",

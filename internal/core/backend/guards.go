@@ -14,6 +14,8 @@ func linuxPlan(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 		Trace: trace, WatchReads: trace && req.ObserveReads, WatchMappings: trace && req.Limits.AddressSpace != 0, NoSetuid: host.Root,
 		WatchMemory: trace && req.Limits.Memory != 0, BoundFiles: req.Limits.FileSize != 0,
 	}
+	// Any open may reach the limit on open files, so none is harmless under one.
+	p.Guards.Listen = trace && !req.ObserveExactly && !host.NoListener && req.Limits.OpenFiles == 0
 	p.Guards.Devices = len(req.GrantedDevices) > 0
 	switch {
 	case host.LandlockABI >= plan.ABISockets:

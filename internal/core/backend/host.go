@@ -22,6 +22,8 @@ type Host struct {
 	// Privileges are the ways left to try, the next one first.
 	Privileges             []plan.Privilege
 	NoTracing, NoBorrowing bool
+	// NoListener saves trying for one. A run that is refused one does without it.
+	NoListener bool
 	// ProcsByNamespace says that RLIMIT_NPROC counts each user namespace apart.
 	ProcsByNamespace bool
 	// Nonce makes the canary's name unguessable.

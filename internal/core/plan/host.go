@@ -21,6 +21,8 @@ type Handicap struct {
 	NoTracing bool
 	// NoBorrowing is a host that refuses pidfd_getfd.
 	NoBorrowing bool
+	// NoListener is a host that refuses seccomp notifications.
+	NoListener bool
 	// Privilege is the only way of acquiring privilege to try.
 	Privilege Privilege
 	// FailStep makes the set-up call with this number, counted from 1, fail.

@@ -183,6 +183,8 @@ type Guards struct {
 	// Trace sends calls to the tracer. Without it the filter can only refuse.
 	Trace      bool
 	WatchReads bool
+	// Listen lets a call on a path pass unwatched, if it is seen to be harmless.
+	Listen bool
 	// WatchMappings reports mappings that the address-space limit refuses.
 	WatchMappings bool
 	// WatchMemory follows the memory that no page table shows.

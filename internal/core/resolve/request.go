@@ -24,10 +24,12 @@ type Spec struct {
 	Network                              plan.Network
 	// Observe asks for a tracer, and ObserveReads for one that sees reads too.
 	Observe, ObserveReads bool
-	Tolerate              []string
-	Limits                plan.Limits
-	CommandLimits         plan.CommandLimits
-	Layer                 plan.Layer
+	// ObserveExactly has it read the kernel's answer to every watched call.
+	ObserveExactly bool
+	Tolerate       []string
+	Limits         plan.Limits
+	CommandLimits  plan.CommandLimits
+	Layer          plan.Layer
 	// Terminal is the path of the run's pseudo-terminal, if it has one.
 	Terminal string
 }

@@ -137,17 +137,19 @@ func stage(t failer, folder string, by route, table []pathCall) (calls []call) {
 	return calls
 }
 
-// eachTracedHost runs test on each backend, natively and at Landlock's second version.
+// eachTracedHost runs test on each backend, natively and at Landlock's second version, in both modes of observation.
 func eachTracedHost(t *testing.T, test func(*testing.T, func(confine.Command) confine.Result)) {
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		for _, abi := range []int{0, 2} {
-			t.Run(fmt.Sprint("abi-cap-", abi), func(t *testing.T) {
-				opts := engine.Options{Handicap: plan.Handicap{LandlockABI: abi}}
-				test(t, func(cmd confine.Command) confine.Result {
-					cmd.Backend = backend
-					return extended.Run(t.Context(), cmd, opts)
+			for _, observe := range []confine.Observe{confine.ObserveAll, confine.ObserveExact} {
+				t.Run(fmt.Sprint("abi-cap-", abi, "-", observe), func(t *testing.T) {
+					opts := engine.Options{Handicap: plan.Handicap{LandlockABI: abi}}
+					test(t, func(cmd confine.Command) confine.Result {
+						cmd.Backend, cmd.Policy.Observe = backend, observe
+						return extended.Run(t.Context(), cmd, opts)
+					})
 				})
-			})
+			}
 		}
 	})
 }

@@ -5,6 +5,7 @@ package observe
 import (
 	"cmp"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -22,16 +23,22 @@ type reporter struct {
 	plan   *plan.Sandbox
 	born   func() int
 	ledger report.Ledger
+	index  func() *policyIndex
+	look   lookout
 }
 
 // New returns a reporter that sends each denial when it first sees it, and the
 // count of its repeats at the end.
 func New(run broker.Run) broker.Reporter {
-	return &reporter{plan: run.Plan, born: run.Born, ledger: report.Ledger{Tolerate: run.Plan.Tolerate, OnNew: run.Denied}}
+	return &reporter{
+		plan: run.Plan, born: run.Born, ledger: report.Ledger{Tolerate: run.Plan.Tolerate, OnNew: run.Denied},
+		index: sync.OnceValue(func() *policyIndex { return indexOf(run.Plan) }),
+	}
 }
 
 // Close sends what has only been counted.
 func (r *reporter) Close() {
+	r.look.close()
 	for _, d := range r.ledger.Repeats() {
 		r.ledger.OnNew(d)
 	}

@@ -37,6 +37,9 @@ func (b *Broker) decide(th *ptrace.Thread) ptrace.Decision {
 		b.redirectSharedMemory(th, rule)
 		return ptrace.Watch()
 	case seccomp.WatchAddress, seccomp.WatchSignal, seccomp.WatchMapping:
+		if !b.tracer.Ran() {
+			return ptrace.Proceed() // The listener, on its way to the helper.
+		}
 		return ptrace.Watch()
 	case seccomp.Measure:
 		if th.Call.Nr == unix.SYS_MEMFD_CREATE {

@@ -15,6 +15,9 @@ import (
 // makes none, so every guarantee stands without it. Where it returns an errno,
 // that is a clearer one for a call that fails anyway, or zero.
 type Reporter interface {
+	// Harmless reports that a call on a path cannot become a denial, however it ends.
+	// The listener's thread calls it, RefusedChange, Refused and Reached, beside the tracer's.
+	Harmless(th *ptrace.Thread, call *seccomp.PathCall) bool
 	// Answered gets the kernel's answer to a call that ran.
 	Answered(th *ptrace.Thread, rule *seccomp.Rule, errno syscall.Errno) syscall.Errno
 	// Refused gets a call that the broker has cancelled by its rule.
@@ -45,6 +48,7 @@ type NewReporter func(Run) Reporter
 
 type silent struct{}
 
+func (silent) Harmless(*ptrace.Thread, *seccomp.PathCall) bool                        { return false }
 func (silent) Answered(*ptrace.Thread, *seccomp.Rule, syscall.Errno) syscall.Errno    { return 0 }
 func (silent) Refused(*ptrace.Thread, *seccomp.Rule)                                  {}
 func (silent) RefusedChange(*ptrace.Thread, *decode.FileOp, syscall.Errno)            {}

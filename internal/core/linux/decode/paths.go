@@ -46,6 +46,14 @@ func (op *FileOp) Operand(i int) uint64 { return op.Args[op.Value+i] }
 
 // ReadFileOp decodes the call that th is in.
 func ReadFileOp(th *ptrace.Thread, call *seccomp.PathCall) *FileOp {
+	return ReadFileOpBy(th, call, Walk)
+}
+
+// Walker does what [Walk] does.
+type Walker func(th *ptrace.Thread, base, name string, follow bool) Location
+
+// ReadFileOpBy is ReadFileOp with another way of following names.
+func ReadFileOpBy(th *ptrace.Thread, call *seccomp.PathCall, walk Walker) *FileOp {
 	op := &FileOp{PathCall: call, Args: th.Call.Args}
 	var how unix.OpenHow
 	switch {
@@ -72,14 +80,14 @@ func ReadFileOp(th *ptrace.Thread, call *seccomp.PathCall) *FileOp {
 	if at.FD != seccomp.None && at.Path != seccomp.None && op.Args[at.Path] == 0 && (op.Effect == seccomp.SetTimes || mayBeEmpty) {
 		at.Path = seccomp.None
 	}
-	op.Target = locate(th, at, follow, mayBeEmpty)
+	op.Target = locate(th, walk, at, follow, mayBeEmpty)
 	if op.To.Path != seccomp.None {
-		op.NewName = locate(th, op.To, false, false)
+		op.NewName = locate(th, walk, op.To, false, false)
 	}
 	return op
 }
 
-func locate(th *ptrace.Thread, place seccomp.Place, follow, mayBeEmpty bool) Location {
+func locate(th *ptrace.Thread, walk Walker, place seccomp.Place, follow, mayBeEmpty bool) Location {
 	base := "/cwd"
 	if place.FD != seccomp.None && int32(th.Call.Args[place.FD]) != unix.AT_FDCWD {
 		base = "/fd/" + strconv.Itoa(int(int32(th.Call.Args[place.FD])))
@@ -90,7 +98,7 @@ func locate(th *ptrace.Thread, place seccomp.Place, follow, mayBeEmpty bool) Loc
 		case err != nil:
 			return Location{Err: err}
 		case name != "":
-			return Walk(th, base, name, follow)
+			return walk(th, base, name, follow)
 		case !mayBeEmpty:
 			return Location{Err: unix.ENOENT}
 		}

@@ -129,7 +129,7 @@ func (b *sandbox) prepare(p *plan.Sandbox, terminal []int) *plan.Failure {
 		return failure
 	}
 	table := seccomp.For(p.Guards) // It is made while the reaper mounts.
-	failure := b.send(func(code *forkvm.Script) { setup.InstallFilter(code, table.Filter()) })
+	failure := b.send(func(code *forkvm.Script) { setup.InstallFilter(code, table.Filter(), table.ListeningFilter()) })
 	if failure == nil {
 		failure = b.awaitCommand()
 	}

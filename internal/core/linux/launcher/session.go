@@ -158,7 +158,13 @@ func (s *session) setUp(b *sandbox) (forkvm.Code, *plan.Failure) {
 		elsewhere.Go(func() { s.watch.Cgroup = meter.Enclose(b.pid, p.Limits.Memory) })
 		elsewhere.Wait()
 	}
-	if failure := b.send(func(code *forkvm.Script) { setup.TryCanary(code, &p.Command, s.Streams, len(streams)) }, streams...); failure != nil {
+	prove := func(code *forkvm.Script) {
+		if p.Guards.Listen {
+			setup.HandOverListener(code)
+		}
+		setup.TryCanary(code, &p.Command, s.Streams, len(streams))
+	}
+	if failure := b.send(prove, streams...); failure != nil {
 		return nil, failure
 	}
 	s.launchStep = b.book.Next()
@@ -207,11 +213,14 @@ func (s *session) follow(b *sandbox, launchCode forkvm.Code) {
 	}()
 	for {
 		var report forkvm.Report
-		if _, err := b.children.Read(sys.View(&report)); err != nil {
+		parcel, err := b.children.Read(sys.View(&report))
+		if err != nil {
 			s.lostReaper(err)
 			return
 		}
 		switch v := report.Values; report.Kind {
+		case setup.ReportListener:
+			b.broker.Tracer().Listen(parcel.FDs[0])
 		case setup.ReportCanary:
 			s.offer(launchCode, syscall.Errno(max(-v[0], 0)))
 		case forkvm.ReportFailed:

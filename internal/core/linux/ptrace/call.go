@@ -15,6 +15,16 @@ import (
 type Handler interface {
 	// Enter decides a call that the filter has sent. It may change th.Call.
 	Enter(th *Thread) Decision
+	// Notified decides a call that the filter has sent to the listener, and runs on
+	// the listener's thread. It must not change th.Call, or hold the thread. For
+	// Watch, the call is made again and goes to Summoned.
+	Notified(th *Thread) Decision
+	// Summoned is Enter for the next call of such a thread, which may be a signal
+	// handler's instead. The filter has yet to see it, so it must not be cancelled.
+	Summoned(th *Thread) Decision
+	// WasQueued reports whether a call that a signal has interrupted can only have
+	// been waiting for the listener.
+	WasQueued(th *Thread) bool
 	// Leave gets the result of a call that was watched or changed, and returns the one to pass on.
 	Leave(th *Thread, result int64) int64
 	// Signaled is called before a signal is delivered.
@@ -59,13 +69,13 @@ func Errno(err error) syscall.Errno {
 	return errno
 }
 
-func (t *Tracer) enter(th *Thread) error {
+func (t *Tracer) enter(th *Thread, decide func(*Thread) Decision) error {
 	th.asked.Nr = -1 // It stays so if the thread has been killed since, and is in no call.
 	if err := th.ID.ReadCall(&th.asked); err != nil {
 		return err
 	}
 	th.Call = th.asked
-	return t.carryOut(th, t.handler.Enter(th))
+	return t.carryOut(th, decide(th))
 }
 
 func (t *Tracer) carryOut(th *Thread, d Decision) error {
@@ -85,6 +95,7 @@ func (t *Tracer) carryOut(th *Thread, d Decision) error {
 	if err != nil {
 		return err
 	}
+	t.setWatched(th, request == unix.PTRACE_SYSCALL)
 	return th.ID.Request(request, 0)
 }
 

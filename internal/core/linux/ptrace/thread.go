@@ -17,12 +17,21 @@ import (
 type Thread struct {
 	ID sys.Tracee
 	// Call is what will run, or has run. asked is the call as the thread made it.
-	Call, asked sys.Call
-	spawning    bool
+	Call, asked       sys.Call
+	spawning, watched bool
+	// returning says that it was summoned, and stops at its next call.
+	returning bool
+	// waits is set for a thread that waits for the listener, and is not stopped.
+	waits func() bool
 }
 
 // Gone reports that the thread has been killed since it stopped, so that nothing of it can be read.
-func (th *Thread) Gone() bool { return th.ID.ReadCall(new(sys.Call)) != nil }
+func (th *Thread) Gone() bool {
+	if th.waits != nil {
+		return !th.waits()
+	}
+	return th.ID.ReadCall(new(sys.Call)) != nil
+}
 
 // Descriptor returns the entry in /proc of the descriptor that an argument names.
 func (th *Thread) Descriptor(fd uint64) string { return th.Proc("/fd/" + strconv.Itoa(int(int32(fd)))) }

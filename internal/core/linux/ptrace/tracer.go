@@ -20,7 +20,7 @@ const (
 	// With EXITKILL the tree dies with the tracing thread, however that ends.
 	options = unix.PTRACE_O_EXITKILL | unix.PTRACE_O_TRACESECCOMP | unix.PTRACE_O_TRACESYSGOOD |
 		unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEEXEC
-	leavingCall = unix.SIGTRAP | 0x80
+	atCall = unix.SIGTRAP | 0x80
 )
 
 // Tracer follows every thread of one run. Attach and Run must be called on one
@@ -35,7 +35,10 @@ type Tracer struct {
 	// ending is true once the run is being killed.
 	ending bool
 	// ran is false while the leader's memory is still a copy of the helper's.
-	ran bool
+	ran atomic.Bool
+	// listens says that some calls come as notifications.
+	listens atomic.Bool
+	listening
 	tasks
 	queue
 
@@ -50,6 +53,7 @@ type Tracer struct {
 // watchExits, each thread stops once more on its way out.
 func Attach(pid int, watchExits bool) (*Tracer, error) {
 	t := &Tracer{threads: map[sys.Tracee]*Thread{}, early: map[sys.Tracee]bool{}, processes: map[int]bool{}}
+	t.summoned, t.watched = map[sys.Tracee]bool{}, map[sys.Tracee]bool{}
 	wanted := uintptr(options)
 	if watchExits {
 		wanted |= unix.PTRACE_O_TRACEEXIT
@@ -62,12 +66,15 @@ func Attach(pid int, watchExits bool) (*Tracer, error) {
 }
 
 // Ran reports whether the first process has become the command.
-func (t *Tracer) Ran() bool { return t.ran }
+func (t *Tracer) Ran() bool { return t.ran.Load() }
 
 // Run traces until no process is left. An error means that it had to end the run early.
 func (t *Tracer) Run(handler Handler) error {
 	defer t.abandonTasks()
+	defer t.stopServing()
+	t.serving.Lock()
 	t.handler = handler
+	t.serving.Unlock()
 	var failure error
 	for {
 		event, err := t.next()
@@ -102,9 +109,12 @@ func (t *Tracer) stopped(event sys.Event) error {
 		event.Collect()
 		return kill(th.ID)
 	}
+	returning := th.returning
+	th.returning = false
+	t.setWatched(th, false)
 	switch event.Ptrace {
 	case unix.PTRACE_EVENT_SECCOMP:
-		return t.enter(th)
+		return t.enter(th, t.handler.Enter)
 	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
 		child, err := unix.PtraceGetEventMsg(int(th.ID))
 		if err != nil {
@@ -114,13 +124,13 @@ func (t *Tracer) stopped(event sys.Event) error {
 		t.settle(th)
 	case unix.PTRACE_EVENT_EXEC:
 		event.Collect()
-		t.ran = true
+		t.ran.Store(true)
 		t.handler.MemoryGone(th)
 		t.settle(th)
 		t.threads[th.ID] = &Thread{ID: th.ID} // The call that the old owner of this id was in is gone.
 		// A thread that runs a program takes the id of its process.
 		if former, err := unix.PtraceGetEventMsg(int(th.ID)); err == nil && sys.Tracee(former) != th.ID {
-			delete(t.threads, sys.Tracee(former))
+			t.forget(sys.Tracee(former))
 		}
 	case unix.PTRACE_EVENT_EXIT:
 		t.handler.Exiting(th)
@@ -130,11 +140,14 @@ func (t *Tracer) stopped(event sys.Event) error {
 			return nil
 		}
 	default:
-		if event.Signal == leavingCall {
+		switch {
+		case event.Signal != atCall:
+			return t.deliver(th, event.Signal)
+		case returning:
+			return t.enter(th, t.handler.Summoned)
+		default:
 			return t.leave(th)
 		}
-		t.handler.Signaled(th, event.Signal)
-		return th.ID.Request(unix.PTRACE_CONT, uintptr(event.Signal))
 	}
 	return th.ID.Request(unix.PTRACE_CONT, 0)
 }
@@ -166,7 +179,7 @@ func (t *Tracer) bury(event sys.Event) {
 		th, t.early[event.Tracee] = t.admit(event.Tracee), true
 	}
 	t.settle(th)
-	delete(t.threads, th.ID)
+	t.forget(th.ID)
 	t.mu.Lock()
 	if t.processes[pid] {
 		delete(t.processes, pid)
@@ -176,6 +189,14 @@ func (t *Tracer) bury(event sys.Event) {
 	t.mu.Unlock()
 	t.handler.MemoryGone(th)
 	event.Collect()
+}
+
+func (t *Tracer) forget(id sys.Tracee) {
+	delete(t.threads, id)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.summoned, id)
+	delete(t.watched, id)
 }
 
 func (t *Tracer) end() {

@@ -17,6 +17,9 @@ import (
 type recorder struct{ signals []syscall.Signal }
 
 func (*recorder) Enter(*Thread) Decision                      { return Proceed() }
+func (*recorder) Notified(*Thread) Decision                   { return Proceed() }
+func (*recorder) Summoned(*Thread) Decision                   { return Proceed() }
+func (*recorder) WasQueued(*Thread) bool                      { return false }
 func (*recorder) Leave(_ *Thread, result int64) int64         { return result }
 func (r *recorder) Signaled(_ *Thread, signal syscall.Signal) { r.signals = append(r.signals, signal) }
 func (*recorder) Exiting(*Thread)                             {}

@@ -48,6 +48,9 @@ func For(g plan.Guards) *Table {
 	}
 	table := &Table{rules: b.sorted(), traced: g.Trace}
 	table.filter = table.compile()
+	if g.Trace && g.Listen && sys.CanRestartCalls {
+		table.listening = (&Table{rules: table.rules, traced: true, notifies: true}).compile()
+	}
 	tables.Store(g, table)
 	return table
 }

@@ -96,7 +96,9 @@ type Table struct {
 	// rules is sorted by number, and otherwise in order of precedence.
 	rules  []*Rule
 	traced bool
-	filter []unix.SockFilter
+	// notifies says that the rules which can be served by a listener go to one.
+	notifies          bool
+	filter, listening []unix.SockFilter
 }
 
 // highestKnown is the last call that the rules were written with in mind. A
@@ -108,6 +110,16 @@ func (t *Table) Rules() []*Rule { return t.rules }
 
 // Filter returns the program for the kernel.
 func (t *Table) Filter() []unix.SockFilter { return t.filter }
+
+// ListeningFilter is Filter for a host that gives the run a listener. It is nil if the run wants none.
+func (t *Table) ListeningFilter() []unix.SockFilter { return t.listening }
+
+// Notifies reports whether a listener, if there is one, gets the rule's calls. It
+// cannot rewrite a call, as an open that the broker splits needs. A program that
+// is run stops for the tracer in any case.
+func (r *Rule) Notifies() bool {
+	return r.Do == WatchPath && r.Path.Effect != Runs || r.Do == BrokerPath && r.Path.Effect != Opens
+}
 
 // Match returns the rule that decides a call, or nil.
 func (t *Table) Match(nr int64, args *sys.Args) *Rule {
@@ -124,6 +136,8 @@ func (t *Table) verdict(r *Rule) uint32 {
 	switch {
 	case r.Do == Ignore:
 		return unix.SECCOMP_RET_ERRNO
+	case t.notifies && r.Notifies():
+		return unix.SECCOMP_RET_USER_NOTIF
 	case t.traced && r.Do != Allow && r.Do != Fail:
 		return unix.SECCOMP_RET_TRACE
 	case r.Errno != 0:

@@ -27,11 +27,40 @@ func restrict(s *forkvm.Script, p *plan.Sandbox, terminal forkvm.Cell, tmpfs []f
 	closeOthers(s)
 }
 
-// InstallFilter is the last restriction that the command's process puts on itself.
-func InstallFilter(s *forkvm.Script, filter []unix.SockFilter) {
+// listenerFD is where a new listener lands, as every other descriptor has just been closed.
+const listenerFD = forkvm.ControlFD + 1
+
+// InstallFilter installs listening, if it is not nil and the host gives a listener, and otherwise filter.
+func InstallFilter(s *forkvm.Script, filter, listening []unix.SockFilter) {
+	install := func(filter []unix.SockFilter, flags num) forkvm.Call {
+		program := s.Words(uint64(len(filter)), uint64(s.Data(sys.Bytes(filter...))))
+		return s.Call(unix.SYS_SECCOMP, num(unix.SECCOMP_SET_MODE_FILTER), flags, program)
+	}
+	var refused, installed forkvm.Label
 	s.Doing("install the system call filter", "")
-	program := s.Words(uint64(len(filter)), uint64(s.Data(sys.Bytes(filter...))))
-	s.Call(unix.SYS_SECCOMP, num(unix.SECCOMP_SET_MODE_FILTER), num(0), program)
+	if listening != nil {
+		install(listening, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).AllowAny().Else(&refused)
+		s.Jump(&installed)
+		s.Mark(&refused)
+		s.Steady(true) // It may never be reached.
+	}
+	install(filter, 0)
+	s.Steady(false)
+	s.Mark(&installed)
+}
+
+// HandOverListener sends the helper the filter's listener, if it has one. The command must never hold it.
+func HandOverListener(s *forkvm.Script) {
+	var none forkvm.Label
+	s.Doing("hand over the filter's listener", "")
+	listener := s.Cell()
+	s.Set(listener, num(listenerFD))
+	s.Call(unix.SYS_FCNTL, listener, num(unix.F_GETFD)).AllowAny().Else(&none)
+	s.Steady(true) // These may never be reached.
+	s.Report(ReportListener, nil, listener)
+	s.Close(listener)
+	s.Steady(false)
+	s.Mark(&none)
 }
 
 // TryCanary is the first script that belongs to one run. It is sent once the tracer

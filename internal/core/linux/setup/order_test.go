@@ -24,7 +24,7 @@ func TestTheOrderOfTheSteps(t *testing.T) {
 	first := book.Next()
 	Isolate(s, p.Isolation)
 	Build(s, &p.Sandbox, false)
-	InstallFilter(s, make([]unix.SockFilter, 1))
+	InstallFilter(s, make([]unix.SockFilter, 1), nil)
 	TryCanary(s, &p.Command, [3]bool{}, 0)
 	Launch(s, &p)
 	var got []string

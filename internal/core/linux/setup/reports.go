@@ -6,6 +6,7 @@ package setup
 const (
 	ReportResolver   = iota + 1 // with the DNS socket
 	ReportForked                // from the command, with a descriptor of each tmpfs
+	ReportListener              // with the filter's listener
 	ReportCanary                // the result of the canary's open
 	ReportNoExec                // the negated errno, or zero if no program was found
 	ReportChild                 // the si_code and si_status of the command

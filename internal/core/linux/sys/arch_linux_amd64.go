@@ -70,3 +70,15 @@ func (t Tracee) Finish(nr int64, a Args, result int64) error {
 func setCall(r *unix.PtraceRegs, nr int64, a Args) {
 	r.Orig_rax, r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9 = uint64(nr), a[0], a[1], a[2], a[3], a[4], a[5]
 }
+
+// CanRestartCalls says that a tracer can keep a signal from turning into EINTR.
+const CanRestartCalls = true
+
+// Interrupted fills in the call that the signal which t is stopped with has
+// interrupted, and reports whether there is one that could yet fail with EINTR.
+func (t Tracee) Interrupted(call *Call) bool {
+	var r unix.PtraceRegs
+	err := t.requestWith(unix.PTRACE_GETREGS, 0, unsafe.Pointer(&r))
+	*call = Call{Nr: int64(r.Orig_rax), Args: Args{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9}}
+	return err == nil && call.Nr >= 0 && int64(r.Rax) == RestartUnlessHandled
+}

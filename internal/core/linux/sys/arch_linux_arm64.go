@@ -74,3 +74,9 @@ func (t Tracee) Finish(_ int64, a Args, result int64) error {
 	a[0] = uint64(result)
 	return t.setArgs(a[:])
 }
+
+// CanRestartCalls is false, as the kernel settles an interrupted call's fate before a tracer sees the signal.
+const CanRestartCalls = false
+
+// Interrupted finds no call that a tracer could restart.
+func (Tracee) Interrupted(*Call) bool { return false }

@@ -50,12 +50,25 @@ func (t Tracee) ReadCall(call *Call) error {
 	return t.requestWith(unix.PTRACE_GET_SYSCALL_INFO, unsafe.Sizeof(*call), unsafe.Pointer(call))
 }
 
-// SignalCode returns the si_code of the signal that t is stopped with.
-func (t Tracee) SignalCode() (code int32, err error) {
+// SignalSender returns who sent the signal that t is stopped with. That is zero for a sender that t cannot see.
+func (t Tracee) SignalSender() (pid int, err error) {
 	var info childInfo
 	err = t.requestWith(unix.PTRACE_GETSIGINFO, 0, unsafe.Pointer(&info))
-	return info.Code, err
+	return int(info.Pid), err
 }
+
+// Signal sends a signal to this very thread.
+func (t Tracee) Signal(signal syscall.Signal) error {
+	_, _, errno := unix.RawSyscall(unix.SYS_TKILL, uintptr(t), uintptr(signal), 0)
+	return errorOf(errno)
+}
+
+// The results with which the kernel has a call made again after a signal.
+const (
+	// RestartUnlessHandled becomes EINTR if a handler without SA_RESTART runs.
+	RestartUnlessHandled = -512
+	RestartAlways        = -513
+)
 
 // childInfo is a siginfo_t, as waitid fills it.
 type childInfo struct {

@@ -1,0 +1,140 @@
+//go:build linux && (amd64 || arm64)
+
+package ptrace
+
+import (
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/sys"
+)
+
+// A stop wakes the tracer on another processor, and that is most of its cost. So
+// the commonest calls come as notifications, which hand the processor over
+// directly. A thread of their own serves them. Where a call's result is wanted
+// after all, that thread has it made again under the tracer.
+
+// listening is what the listening thread and the tracer's share.
+type listening struct {
+	// serving is held while a notification is handled, and guards over.
+	serving sync.Mutex
+	over    bool
+	// These are guarded by the tracer's mu. A summoned thread has a SIGSTOP of
+	// the listener's pending, and a watched one stops when its call returns.
+	summoned, watched map[sys.Tracee]bool
+}
+
+// Listen serves a filter's notifications, and closes fd once no process has the
+// filter. Any goroutine may call it while Run runs.
+func (t *Tracer) Listen(fd int) {
+	t.listens.Store(true)
+	go func() {
+		defer unix.Close(fd) // From then on, every notified call fails.
+		runtime.LockOSThread()
+		regain, err := sys.ShedCapabilities()
+		if err != nil {
+			t.Abort()
+			return
+		}
+		t.serve(sys.Listener(fd))
+		if regain() == nil {
+			runtime.UnlockOSThread()
+		}
+	}()
+}
+
+func (t *Tracer) serve(listener sys.Listener) {
+	listener.HandOverDirectly()
+	var n sys.Notification
+	th := &Thread{waits: func() bool { return listener.Waits(n.ID) }}
+	for listener.Receive(&n) {
+		th.ID, th.Call.Nr, th.Call.Args = sys.Tracee(n.Thread), int64(n.Nr), n.Args
+		d := t.notified(th)
+		if d.then == watch {
+			d = t.summon(th)
+		}
+		if d.then == proceed {
+			listener.Continue(n.ID)
+		} else {
+			listener.Answer(n.ID, d.result)
+		}
+	}
+}
+
+func (t *Tracer) notified(th *Thread) Decision {
+	t.serving.Lock()
+	defer t.serving.Unlock()
+	if t.over {
+		return Answer(unix.ESRCH)
+	}
+	return t.handler.Notified(th)
+}
+
+func (t *Tracer) stopServing() {
+	t.serving.Lock()
+	defer t.serving.Unlock()
+	t.over = true
+}
+
+// summon has the thread stop for the tracer and then make its call again, unless
+// the tracer is already watching it. Only the tracer's own thread could interrupt
+// it, so it gets the one signal that it cannot block, which is never delivered.
+func (t *Tracer) summon(th *Thread) Decision {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// A thread that still waits is not dead, and bury needs the lock, so the number stays its own.
+	if t.watched[th.ID] || th.Gone() || th.ID.Signal(unix.SIGSTOP) != nil {
+		return Proceed()
+	}
+	t.summoned[th.ID] = true
+	return Decision{cancel, sys.RestartAlways}
+}
+
+// wasSummoned reports whether the SIGSTOP that a thread is stopped with is the listener's.
+func (t *Tracer) wasSummoned(th *Thread) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.summoned[th.ID] {
+		return false
+	}
+	sender, _ := th.ID.SignalSender() // A thread that is gone takes no signal.
+	if sender != 0 && sender != os.Getpid() {
+		return false
+	}
+	delete(t.summoned, th.ID)
+	return true
+}
+
+func (t *Tracer) setWatched(th *Thread, watched bool) {
+	if th.watched == watched {
+		return
+	}
+	th.watched = watched
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if watched {
+		t.watched[th.ID] = true
+	} else {
+		delete(t.watched, th.ID)
+	}
+}
+
+// deliver passes a signal on. One that has taken a call out of the listener's
+// queue must not make it fail with EINTR, as it never would outside.
+func (t *Tracer) deliver(th *Thread, signal syscall.Signal) error {
+	if signal == unix.SIGSTOP && t.wasSummoned(th) {
+		th.returning = true
+		return th.ID.Request(unix.PTRACE_SYSCALL, 0)
+	}
+	t.handler.Signaled(th, signal)
+	if t.listens.Load() && th.ID.Interrupted(&th.Call) && t.handler.WasQueued(th) {
+		if err := th.ID.Finish(th.Call.Nr, th.Call.Args, sys.RestartAlways); err != nil {
+			return err
+		}
+	}
+	return th.ID.Request(unix.PTRACE_CONT, uintptr(signal))
+}

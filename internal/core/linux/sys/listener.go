@@ -1,0 +1,78 @@
+//go:build linux && (amd64 || arm64)
+
+package sys
+
+import (
+	"errors"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Listener is the descriptor on which a filter's notifications arrive.
+type Listener int
+
+// Notification is a call that waits for an answer.
+type Notification struct {
+	ID     uint64
+	Thread int32
+	_      uint32
+	Nr     int32
+	_      uint32
+	_      uint64
+	Args   Args
+}
+
+type response struct {
+	id           uint64
+	value        int64
+	errno, flags int32
+}
+
+func (l Listener) request(request uintptr, data unsafe.Pointer) error {
+	_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, uintptr(l), request, uintptr(data))
+	return errorOf(errno)
+}
+
+// HandOverDirectly has a caller and the listening thread wake each other on the
+// processor that they are on. Before Linux 6.6 it does nothing.
+func (l Listener) HandOverDirectly() {
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) // Only a saving.
+}
+
+// Receive waits for a call. It reports false once no process has the filter.
+// Only one thread may use it, or the receiving could block for ever.
+func (l Listener) Receive(n *Notification) bool {
+	for {
+		ready := [1]unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}}
+		_, _ = unix.Poll(ready[:], -1) // After an interruption nothing is ready.
+		*n = Notification{}
+		switch {
+		case ready[0].Revents&unix.POLLIN != 0:
+			if l.request(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)) == nil { // A signal may have taken it back.
+				return true
+			}
+		case ready[0].Revents != 0:
+			return false
+		}
+	}
+}
+
+// Continue lets a call run.
+func (l Listener) Continue(id uint64) {
+	l.send(&response{id: id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
+}
+
+// Answer cancels a call, and gives it a negated errno, or zero.
+func (l Listener) Answer(id uint64, result int64) { l.send(&response{id: id, errno: int32(result)}) }
+
+func (l Listener) send(r *response) {
+	for errors.Is(l.request(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(r)), unix.EINTR) { // Otherwise it fails only for the dead.
+		continue
+	}
+}
+
+// Waits reports whether a call still waits for its answer.
+func (l Listener) Waits(id uint64) bool {
+	return !errors.Is(l.request(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&id)), unix.ENOENT)
+}
