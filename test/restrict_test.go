@@ -9,11 +9,14 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"testing"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine"
 	"github.com/confine/confine/internal/testenv"
+	"github.com/confine/confine/internal/testenv/needs"
 )
 
 // restrictArg makes the test binary restrict itself like a kind of host, and
@@ -30,6 +33,7 @@ const (
 	olderContainer          hostKind = "older-container"
 	containerWithoutOpenat2 hostKind = "container-without-openat2"
 	containerWithoutTimes   hostKind = "container-without-times"
+	listenerTaken           hostKind = "listener-taken"
 	noLandlock              hostKind = "no-landlock"
 	maskedProc              hostKind = "masked-proc"
 )
@@ -92,6 +96,9 @@ func enterHost(kind hostKind, args []string) {
 	} else if err == nil {
 		err = installFilter(kind.refusals())
 	}
+	if kind == listenerTaken && err == nil {
+		err = takeListener()
+	}
 	if err == nil {
 		err = syscall.Exec(args[0], args, os.Environ())
 	}
@@ -152,4 +159,29 @@ func maskProcAndLeaveRoot() error {
 		}
 	}
 	return nil
+}
+
+// takeListener holds the one listener that a chain of filters may have, as some container runtimes do.
+func takeListener() error {
+	allow := unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW}
+	program := unix.SockFprog{Len: 1, Filter: &allow}
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return errno
+	}
+	_, err := unix.FcntlInt(fd, unix.F_SETFD, 0)
+	return err
+}
+
+func TestDenialsAreReadWhereTheListenerIsTaken(t *testing.T) {
+	t.Parallel()
+	binary := testenv.Binary(t)
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		p, outside := project{T: t, binary: binary, dir: testenv.TempDir(t), backend: backend}, testenv.TempDir(t)
+		var res confine.Result
+		decode(t, p.on(listenerTaken, "run", "--json", "--backend", string(backend), "--", "sh", "-c", `: >in; chmod 600 in && : >"$0/out"`, outside), &res)
+		if !exists(p.dir, "in") || exists(outside, "out") || len(res.Denials) != 1 || res.Denials[0].Target != outside+"/out" {
+			t.Errorf("%s, %v, %+v", res.Status, res.Denials, res.Reason)
+		}
+	})
 }

@@ -3,10 +3,6 @@
 package supervise
 
 import (
-	"fmt"
-
-	"golang.org/x/sys/unix"
-
 	"github.com/confine/confine/internal/core/linux/launcher"
 	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
@@ -17,15 +13,7 @@ func LandlockABI() (int, error) { return sys.LandlockABI() }
 
 // CountsProcessesByNamespace reports whether RLIMIT_NPROC counts each user
 // namespace apart, as it does from Linux 5.14.
-func CountsProcessesByNamespace() bool {
-	var name unix.Utsname
-	var major, minor int
-	if unix.Uname(&name) != nil {
-		return false
-	}
-	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
-	return err == nil && (major > 5 || major == 5 && minor >= 14)
-}
+func CountsProcessesByNamespace() bool { return sys.KernelAtLeast(5, 14) }
 
 // Inline makes this process, which must be small and make one run, its own
 // helper. It starts on a sandbox with the isolation that the run is likely to need.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,9 @@ import (
 
 // Harmless is true only where reviewPath would list nothing, whatever the kernel answered.
 func (r *reporter) Harmless(th *ptrace.Thread, call *seccomp.PathCall) bool {
+	if r.readsUnmaskedEntry(th, call) {
+		return true
+	}
 	op := decode.ReadFileOpBy(th, call, r.look.walk)
 	target := op.Target
 	switch {
@@ -44,6 +48,17 @@ func (r *reporter) Harmless(th *ptrace.Thread, call *seccomp.PathCall) bool {
 	}
 }
 
+// readsUnmaskedEntry is the short way for a program that walks a tree. Where only
+// masks refuse reading, a file's mode tells, as a mask has no right to read.
+func (r *reporter) readsUnmaskedEntry(th *ptrace.Thread, call *seccomp.PathCall) bool {
+	args := &th.Call.Args
+	if r.plan.Landlock.LimitReads || call.Nr != unix.SYS_OPENAT || args[2]&seccomp.Writing != 0 || int32(args[0]) < 0 {
+		return false
+	}
+	name, err := th.ReadString(args[1])
+	return err == nil && !strings.Contains(name, "/") && r.look.isReadableEntry(th, "/fd/"+strconv.Itoa(int(int32(args[0]))), name)
+}
+
 func isStandardDevice(name string) bool {
 	return name == "/dev/null" || name == "/dev/urandom" || name == "/dev/zero" || name == "/dev/random"
 }
@@ -56,14 +71,12 @@ func (r *reporter) isHarmlessRead(name string) bool {
 	if index.hidden.holds(name) || plan.Within(name, "/dev") || isProcessEntry(name) {
 		return false
 	}
-	switch r.look.fileType(name) {
-	case missing:
-		return true
-	case unix.S_IFREG, unix.S_IFDIR:
-		return !r.plan.Landlock.LimitReads || index.readable.holds(name)
-	default:
-		return false
+	readable := !r.plan.Landlock.LimitReads || index.readable.holds(name)
+	if readable && !r.plan.Isolation.Namespaced() {
+		return true // Without mounts, nothing refuses a device there either.
 	}
+	fileType := r.look.fileType(name)
+	return fileType == missing || readable && (fileType == unix.S_IFREG || fileType == unix.S_IFDIR)
 }
 
 func (r *reporter) mayWrite(name string) bool {

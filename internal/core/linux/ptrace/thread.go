@@ -5,6 +5,7 @@ package ptrace
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +23,8 @@ type Thread struct {
 	// returning says that it was summoned, and stops at its next call.
 	returning bool
 	// waits is set for a thread that waits for the listener, and is not stopped.
-	waits func() bool
+	waits  func() bool
+	buffer []byte
 }
 
 // Gone reports that the thread has been killed since it stopped, so that nothing of it can be read.
@@ -50,18 +52,16 @@ func (th *Thread) ReadString(address uint64) (string, error) {
 	const page, usual = 4096, 256
 	var text []byte
 	for size := uint64(usual); len(text) < unix.PathMax; size = page {
-		chunk := make([]byte, min(size, page-address%page))
-		if err := th.Read(address, chunk); err != nil {
+		size = min(size, page-address%page)
+		th.buffer = slices.Grow(th.buffer[:0], int(size))[:size]
+		if err := th.Read(address, th.buffer); err != nil {
 			return "", err
 		}
-		if end := bytes.IndexByte(chunk, 0); end >= 0 {
-			text = append(text, chunk[:end]...)
-			if len(text) < unix.PathMax {
-				return string(text), nil
-			}
-			break
+		chunk, _, ended := bytes.Cut(th.buffer, []byte{0})
+		if ended && len(text)+len(chunk) < unix.PathMax {
+			return string(text) + string(chunk), nil
 		}
-		text, address = append(text, chunk...), address+uint64(len(chunk))
+		text, address = append(text, chunk...), address+size
 	}
 	return "", unix.ENAMETOOLONG
 }

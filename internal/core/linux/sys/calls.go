@@ -3,6 +3,7 @@
 package sys
 
 import (
+	"fmt"
 	"os"
 	"unsafe"
 
@@ -91,4 +92,15 @@ func ShareMemory(a, b int) bool {
 	const compareVM = 1
 	order, _, errno := unix.RawSyscall6(unix.SYS_KCMP, uintptr(a), uintptr(b), compareVM, 0, 0, 0)
 	return errno == 0 && order == 0
+}
+
+// KernelAtLeast reports whether the kernel is known to be of a version or later.
+func KernelAtLeast(major, minor int) bool {
+	var name unix.Utsname
+	var have [2]int
+	if unix.Uname(&name) != nil {
+		return false
+	}
+	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &have[0], &have[1])
+	return err == nil && (have[0] > major || have[0] == major && have[1] >= minor)
 }

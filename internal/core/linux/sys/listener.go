@@ -4,6 +4,7 @@ package sys
 
 import (
 	"errors"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -41,21 +42,29 @@ func (l Listener) HandOverDirectly() {
 }
 
 // Receive waits for a call. It reports false once no process has the filter.
-// Only one thread may use it, or the receiving could block for ever.
+// Only one thread may use it.
 func (l Listener) Receive(n *Notification) bool {
-	for {
-		ready := [1]unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}}
-		_, _ = unix.Poll(ready[:], -1) // After an interruption nothing is ready.
-		*n = Notification{}
-		switch {
-		case ready[0].Revents&unix.POLLIN != 0:
-			if l.request(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(n)) == nil { // A signal may have taken it back.
-				return true
-			}
-		case ready[0].Revents != 0:
+	// Before Linux 6.11 only poll tells of that end, and the request would wait for ever.
+	for polls := !receiveEnds(); ; polls = true {
+		if polls && !l.await() {
 			return false
 		}
+		*n = Notification{}
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(n)))
+		if errno == 0 { // Otherwise a signal has taken the call back, or it is the end.
+			return true
+		}
 	}
+}
+
+var receiveEnds = sync.OnceValue(func() bool { return KernelAtLeast(6, 11) })
+
+func (l Listener) await() bool {
+	ready := []unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}}
+	for ready[0].Revents == 0 {
+		_, _ = unix.Poll(ready, -1) // After an interruption nothing is ready.
+	}
+	return ready[0].Revents&unix.POLLIN != 0
 }
 
 // Continue lets a call run.
