@@ -48,19 +48,28 @@ func (t *Tracer) Listen(fd int) {
 }
 
 func (t *Tracer) serve(listener sys.Listener) {
-	listener.HandOverDirectly()
+	listener.HandOverDirectly(true)
 	var n sys.Notification
 	th := &Thread{waits: func() bool { return listener.Waits(n.ID) }}
 	for listener.Receive(&n) {
+		// Another caller than the last may be from another processor. Woken on this
+		// one, the jobs of a parallel build would end up sharing it.
+		elsewhere := th.ID != 0 && th.ID != sys.Tracee(n.Thread)
 		th.ID, th.Call.Nr, th.Call.Args = sys.Tracee(n.Thread), int64(n.Nr), n.Args
 		d := t.notified(th)
 		if d.then == watch {
 			d = t.summon(th)
 		}
+		if elsewhere {
+			listener.HandOverDirectly(false)
+		}
 		if d.then == proceed {
 			listener.Continue(n.ID)
 		} else {
 			listener.Answer(n.ID, d.result)
+		}
+		if elsewhere {
+			listener.HandOverDirectly(true)
 		}
 	}
 }

@@ -79,13 +79,23 @@ func TestTheFilterIsTheTable(t *testing.T) {
 	for _, guards := range everyGuards() {
 		table := For(guards)
 		run := machine(t, table)
+		var listening func(uint32, int64, sys.Args) uint32
+		if table.ListeningFilter() != nil {
+			listening = machine(t, &Table{filter: table.ListeningFilter()})
+		}
 		check := func(nr int64, args sys.Args) {
-			want := uint32(allowed)
-			if rule := table.Match(nr, &args); rule != nil {
+			want, rule := uint32(allowed), table.Match(nr, &args)
+			if rule != nil {
 				want = table.verdict(rule)
 			}
 			if got := run(sys.AuditArch, nr, args); got != want {
 				t.Fatalf("%+v: call %d%x gives %#x, and the table says %#x", guards, nr, args, got, want)
+			}
+			if rule != nil && rule.Notifies() {
+				want = unix.SECCOMP_RET_USER_NOTIF
+			}
+			if listening != nil && listening(sys.AuditArch, nr, args) != want {
+				t.Fatalf("%+v: with a listener, call %d%x does not give %#x", guards, nr, args, want)
 			}
 		}
 		for nr := range int64(highestKnown + 1) {

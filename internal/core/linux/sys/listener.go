@@ -35,10 +35,15 @@ func (l Listener) request(request uintptr, data unsafe.Pointer) error {
 	return errorOf(errno)
 }
 
-// HandOverDirectly has a caller and the listening thread wake each other on the
-// processor that they are on. Before Linux 6.6 it does nothing.
-func (l Listener) HandOverDirectly() {
-	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) // Only a saving.
+
+// HandOverDirectly says whether a caller and the listening thread wake each other
+// on the processor that the waker is on. Before Linux 6.6 they never do.
+func (l Listener) HandOverDirectly(directly bool) {
+	var flags uintptr
+	if directly {
+		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
+	}
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) // Only a saving.
 }
 
 // Receive waits for a call. It reports false once no process has the filter.
