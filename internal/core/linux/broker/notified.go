@@ -31,7 +31,7 @@ func (b *Broker) Notified(th *ptrace.Thread) ptrace.Decision {
 		return ptrace.Answer(unix.ENOSYS)
 	case rule.Do == seccomp.BrokerPath:
 		return b.brokerPath(th, rule)
-	case !b.tracer.Ran(), b.reporter.Harmless(th, rule.Path): // The first is the canary.
+	case b.reporter.Harmless(th, rule.Path):
 		return ptrace.Proceed()
 	default:
 		return ptrace.Watch()

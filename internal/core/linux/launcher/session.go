@@ -42,6 +42,8 @@ type session struct {
 	launchCode      forkvm.Code
 	pid, pidfd      int
 	started, killed bool
+	// listener holds the filter's listener, if it has one, until the command starts.
+	listener wire.Parcel
 	// forced says that the reaper had to be killed.
 	forced bool
 }
@@ -66,10 +68,30 @@ func (s *session) start() {
 	s.mu.Lock()
 	code := s.launchCode
 	s.launchCode, s.started = nil, s.started || code != nil
-	s.mu.Unlock()
+	listener := s.listener.FDs
 	if code != nil {
-		_ = s.children.WriteAll(code) // If the child is gone, its reaper reports that.
+		s.listener.FDs = nil
 	}
+	s.mu.Unlock()
+	if code == nil {
+		return
+	}
+	_ = s.children.WriteAll(code) // If the child is gone, its reaper reports that.
+	for _, fd := range listener {
+		s.box.broker.Tracer().Listen(fd)
+	}
+}
+
+// takeListener lets the canary's call through. A thread for the listener is started
+// only with the command: it would hold one of Go's processors, which set-up needs.
+func (s *session) takeListener(parcel wire.Parcel) {
+	var canary sys.Notification
+	if listener := sys.Listener(parcel.FDs[0]); listener.Receive(&canary) {
+		listener.Continue(canary.ID)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listener = parcel
 }
 
 // signal signals the command's process group. SIGKILL ends the run at any stage.
@@ -132,7 +154,8 @@ func (s *session) run(b *sandbox) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pidfd, s.children = -1, nil
+	s.listener.Close()
+	s.pidfd, s.children, s.listener = -1, nil, wire.Parcel{}
 }
 
 // setUp takes the command's process as far as its canary, and returns the script that would start it.
@@ -220,7 +243,7 @@ func (s *session) follow(b *sandbox, launchCode forkvm.Code) {
 		}
 		switch v := report.Values; report.Kind {
 		case setup.ReportListener:
-			b.broker.Tracer().Listen(parcel.FDs[0])
+			s.takeListener(parcel)
 		case setup.ReportCanary:
 			s.offer(launchCode, syscall.Errno(max(-v[0], 0)))
 		case forkvm.ReportFailed:

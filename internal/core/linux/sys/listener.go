@@ -35,7 +35,6 @@ func (l Listener) request(request uintptr, data unsafe.Pointer) error {
 	return errorOf(errno)
 }
 
-
 // HandOverDirectly says whether a caller and the listening thread wake each other
 // on the processor that the waker is on. Before Linux 6.6 they never do.
 func (l Listener) HandOverDirectly(directly bool) {
