@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"time"
 )
 
 // bench is what every row needs.
@@ -29,6 +28,10 @@ type row struct {
 }
 
 func main() {
+	if len(os.Args) == 2 && os.Args[1] == openArg {
+		openRepeatedly()
+		return
+	}
 	only := flag.String("only", "", "run the rows whose name matches this `regexp`")
 	binary := flag.String("confine", "", "measure this `binary` instead of building one")
 	scale := flag.Float64("scale", 1, "multiply the number of rounds")
@@ -47,44 +50,17 @@ func main() {
 		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		run(build)
 	}
-	fmt.Printf(columns, "", "confine", "against", "", "ratio", "bar")
+	printWakeUp()
+	fmt.Print(header)
 	for _, r := range []row{
-		{"start", startCommand}, {"library", startLibrary}, {"parallel", manyAtOnce}, {"gcc", compileC},
-		{"go", buildGo}, {"tar", unpack}, {"stdout", stream}, {"idle", idle}, {"mounts", amongMounts},
+		{"grep", searchTree}, {"tar", unpack}, {"python", importModules}, {"gcc", compileC}, {"make", makeInParallel}, {"go", buildGo},
+		{"call", harmlessCall}, {"start", startCommand}, {"library", startLibrary}, {"parallel", manyAtOnce},
+		{"stdout", stream}, {"mounts", amongMounts}, {"idle", idle},
 	} {
 		if chosen.MatchString(r.name) {
 			r.run(b)
 		}
 	}
-}
-
-const columns = "%-40s %10s %10s %-12s %6s %6s\n"
-
-func report(name string, ours, theirs time.Duration, against string, bar float64) {
-	show := func(d time.Duration) string { return fmt.Sprintf("%.2f ms", d.Seconds()*1000) }
-	fmt.Printf(columns, name, show(ours), show(theirs), against, fmt.Sprintf("%.2f", float64(ours)/float64(theirs)), fmt.Sprintf("%.2f", bar))
-}
-
-// medians runs each contender in turn, after one round to warm up. A contender returns its own time.
-func (b bench) medians(rounds int, contenders ...func() time.Duration) []time.Duration {
-	times := make([][]time.Duration, len(contenders))
-	for round := range max(int(float64(rounds)*b.scale), 1) + 1 {
-		for i, contender := range contenders {
-			if took := contender(); round > 0 {
-				times[i] = append(times[i], took)
-			}
-		}
-	}
-	out := make([]time.Duration, len(times))
-	for i, list := range times {
-		out[i] = median(list)
-	}
-	return out
-}
-
-func median(list []time.Duration) time.Duration {
-	slices.Sort(list)
-	return list[len(list)/2]
 }
 
 func (b bench) confined(flags []string, args ...string) *exec.Cmd {
@@ -102,15 +78,6 @@ func (b bench) bare(args ...string) *exec.Cmd {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = b.root
 	return cmd
-}
-
-// run returns how long cmd took. A command that fails measures nothing.
-func run(cmd *exec.Cmd) time.Duration {
-	began := time.Now()
-	if err := cmd.Run(); err != nil {
-		log.Panicf("%s: %v", cmd, err)
-	}
-	return time.Since(began)
 }
 
 func check(err error) {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,12 +30,7 @@ func amongMounts(b bench) {
 			check(os.MkdirAll(folder, 0o755))
 			check(unix.Mount(folder, folder, "", unix.MS_BIND, ""))
 		}
-		on := func(backend string) func() time.Duration {
-			return func() time.Duration { return run(b.confined([]string{"--backend", backend}, "/bin/true")) }
-		}
-		m := b.medians(20, on("namespace"), on("landlock"), b.peer)
-		report("2,000 mounts, namespace", m[0], m[2], "bubblewrap", 2)
-		report("2,000 mounts, landlock", m[1], m[2], "bubblewrap", 2)
+		b.compare("`confine run` among 2,000 mounts", "bubblewrap", 5, b.peer, b.viaCommand)
 	}()
 	<-done
 }

@@ -22,40 +22,48 @@ import (
 
 // inBursts is the median of runs made back to back, so that a contender pays
 // for its own clean-up and not for the other's.
-func inBursts(once func() time.Duration) func() time.Duration {
-	return func() time.Duration {
-		times := make([]time.Duration, 25)
-		for i := range times {
-			times[i] = once()
+func inBursts(once contender) contender {
+	return func() sample {
+		samples := make([]sample, 25)
+		for i := range samples {
+			samples[i] = once()
 		}
 		time.Sleep(50 * time.Millisecond)
-		return median(times)
+		return median(samples)
 	}
 }
 
-func afterAPause(once func() time.Duration) func() time.Duration {
-	return func() time.Duration {
+func afterAPause(once contender) contender {
+	return func() sample {
 		time.Sleep(20 * time.Millisecond)
 		return once()
 	}
 }
 
-func (b bench) peer() time.Duration { return run(b.wrapped("/bin/true")) }
+func (b bench) peer() sample { return run(b.wrapped("/bin/true")) }
 
-func (b bench) viaRun() time.Duration {
-	began := time.Now()
-	if res := confine.Run(context.Background(), confine.Command{Args: []string{"/bin/true"}, Root: b.root}); res.Status != confine.StatusOK {
-		log.Panicf("%s: %s", res.Status, res.Stderr)
+func (b bench) viaCommand(backend string) contender {
+	return func() sample { return run(b.confined([]string{"--backend", backend}, "/bin/true")) }
+}
+
+func (b bench) viaRun(backend string) contender {
+	return func() sample {
+		began := time.Now()
+		res := confine.Run(context.Background(), confine.Command{Args: []string{"/bin/true"}, Root: b.root, Backend: confine.Backend(backend)})
+		if res.Status != confine.StatusOK {
+			log.Panicf("%s: %s", res.Status, res.Stderr)
+		}
+		return timed(time.Since(began))
 	}
-	return time.Since(began)
 }
 
 func startCommand(b bench) {
-	command := func() time.Duration { return run(b.confined(nil, "/bin/true")) }
-	m := b.medians(300, command, b.peer)
-	report("confine run /bin/true, alternating", m[0], m[1], "bubblewrap", 1)
-	m = b.medians(12, inBursts(command), inBursts(b.peer))
-	report("confine run /bin/true, back to back", m[0], m[1], "bubblewrap", 1)
+	b.compare("`confine run --root R -- /bin/true`", "bubblewrap", 8, inBursts(b.peer), func(backend string) contender { return inBursts(b.viaCommand(backend)) })
+	run(b.bare("git", "init", "-q"))
+	b.compare("The same in project mode", "bubblewrap", 8, inBursts(b.peer), func(backend string) contender {
+		return inBursts(func() sample { return run(b.bare(b.confine, "run", "--backend", backend, "--", "/bin/true")) })
+	})
+	check(os.RemoveAll(b.root + "/.git"))
 }
 
 func startLibrary(b bench) {
@@ -63,39 +71,31 @@ func startLibrary(b bench) {
 	for i := 0; i < len(heap); i += 4096 {
 		heap[i] = 1
 	}
-	m := b.medians(12, inBursts(b.viaRun), inBursts(b.peer))
-	report("confine.Run back to back, 2 GB heap", m[0], m[1], "bubblewrap", 0.65)
-	m = b.medians(100, afterAPause(b.viaRun), afterAPause(b.peer))
-	report("confine.Run after 20 ms pauses", m[0], m[1], "bubblewrap", 0.35)
-	other, turn := b, 0
-	other.root = filepath.Dir(b.root) + "/other"
-	check(os.Mkdir(other.root, 0o755))
-	m = b.medians(100, afterAPause(func() time.Duration { turn++; return []bench{b, other}[turn%2].viaRun() }), afterAPause(b.peer))
-	report("the same, with another root each time", m[0], m[1], "bubblewrap", 0.35)
+	b.compare("`confine.Run` back to back, from a 2 GB heap", "bubblewrap", 8, inBursts(b.peer), func(backend string) contender { return inBursts(b.viaRun(backend)) })
+	b.compare("The same after 20 ms pauses", "bubblewrap", 3, inBursts(afterAPause(b.peer)), func(backend string) contender { return inBursts(afterAPause(b.viaRun(backend))) })
 	runtime.KeepAlive(heap)
 	debug.FreeOSMemory()
 }
 
 func manyAtOnce(b bench) {
-	const total = 600
-	perRun := func(width int) func() time.Duration {
-		return func() time.Duration {
+	const total = 400
+	perRun := func(backend string, width int) contender {
+		return func() sample {
 			var started atomic.Int64
 			var all sync.WaitGroup
 			began := time.Now()
 			for range width {
 				all.Go(func() {
 					for started.Add(1) <= total {
-						b.viaRun()
+						b.viaRun(backend)()
 					}
 				})
 			}
 			all.Wait()
-			return time.Since(began) / total
+			return timed(time.Since(began) / total)
 		}
 	}
-	m := b.medians(5, perRun(200), perRun(20))
-	report("200 runs at once, per run", m[0], m[1], "20 at once", 1.3)
+	b.compare("200 runs at once, for each", "20 at once on `namespace`", 3, perRun(backends[0], 20), func(backend string) contender { return perRun(backend, 200) })
 }
 
 // idle measures confine's own processes, which are all of the tree but the command.
@@ -127,7 +127,7 @@ func idle(b bench) {
 	size, after := measure()
 	check(cmd.Process.Signal(syscall.SIGTERM))
 	_ = cmd.Wait() // It ends by that signal.
-	fmt.Printf("beside an idle command: %.1f MB of proportional set size (bar 20), %v of CPU in 3 s\n", float64(size)/1024, time.Duration(after-before))
+	fmt.Printf("\nBeside an idle command confine holds %.1f MB of proportional set size, and uses %v of CPU in 3 s.\n", float64(size)/1024, time.Duration(after-before))
 }
 
 func read(name string) string {

@@ -8,9 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
-	"time"
 )
 
 func goRoot() string {
@@ -19,9 +19,9 @@ func goRoot() string {
 	return strings.TrimSpace(string(out))
 }
 
-// fresh times a command that makes the folder out, which is removed beforehand.
-func (b bench) fresh(command func() *exec.Cmd) func() time.Duration {
-	return func() time.Duration {
+// fresh measures a command that fills the folder out, which is emptied beforehand.
+func (b bench) fresh(command func() *exec.Cmd) contender {
+	return func() sample {
 		out := filepath.Join(b.root, "out")
 		check(os.RemoveAll(out))
 		check(os.Mkdir(out, 0o755))
@@ -30,52 +30,86 @@ func (b bench) fresh(command func() *exec.Cmd) func() time.Duration {
 	}
 }
 
-func (b bench) againstBare(name string, rounds int, bar float64, flags []string, args ...string) {
-	flags = append(flags, "--timeout", "none")
-	m := b.medians(rounds, b.fresh(func() *exec.Cmd { return b.confined(flags, args...) }), b.fresh(func() *exec.Cmd { return b.bare(args...) }))
-	report(name, m[0], m[1], "unconfined", bar)
+func (b bench) againstBare(name string, rounds int, flags []string, args ...string) {
+	b.compare(name, "unconfined", rounds, b.fresh(func() *exec.Cmd { return b.bare(args...) }), func(backend string) contender {
+		return b.fresh(func() *exec.Cmd {
+			return b.confined(append([]string{"--backend", backend, "--timeout", "none"}, flags...), args...)
+		})
+	})
 }
 
-func compileC(b bench) {
+var exact = []string{"--observe", "exact"}
+
+func searchTree(b bench) {
+	args := []string{"sh", "-c", `grep -r no-line-holds-this "$0"; [ $? = 1 ]`, goRoot() + "/src/cmd"}
+	run(b.bare(args...)) // It fills the page cache.
+	b.againstBare("`grep -r` over Go's `src/cmd`", 15, nil, args...)
+	b.againstBare("The same with `--observe exact`", 3, exact, args...)
+}
+
+func unpack(b bench) {
+	run(b.bare("tar", "-cf", "source.tar", "--mode=u+w", "-C", goRoot()+"/src", "cmd"))
+	b.againstBare("Unpacking it with `tar`", 3, nil, "tar", "-xf", "source.tar", "--no-same-owner", "-C", "out")
+}
+
+func importModules(b bench) {
+	b.againstBare("Python importing six standard modules", 21, nil, "/usr/bin/python3", "-c", "import argparse, asyncio, decimal, json, logging, unittest")
+}
+
+// openArg makes this program open one file, opens times.
+const openArg, opens = "-open", 10000
+
+func openRepeatedly() {
+	for range opens {
+		fd, err := syscall.Open("/etc/passwd", syscall.O_RDONLY, 0)
+		check(err)
+		check(syscall.Close(fd))
+	}
+}
+
+func harmlessCall(b bench) {
+	self, err := os.ReadFile("/proc/self/exe")
+	check(err)
+	check(os.WriteFile(b.root+"/opener", self, 0o755))
+	b.againstBare("10,000 harmless opens, and nothing else", 3, nil, b.root+"/opener", openArg)
+}
+
+func makeInParallel(b bench) {
+	const rules = "all: $(addprefix out/,$(shell seq 8))\nout/%:\n\tgcc -O2 -o $@ part.c -lm\n"
+	check(os.WriteFile(b.root+"/part.c", cSource(30), 0o644))
+	check(os.WriteFile(b.root+"/Makefile", []byte(rules), 0o644))
+	b.againstBare("`make -j` of eight such files, a quarter the size", 5, nil, "make", fmt.Sprint("-j", runtime.NumCPU()))
+}
+
+func cSource(functions int) []byte {
 	source := "#include <math.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"
-	for i := range 120 {
+	for i := range functions {
 		source += fmt.Sprintf("double f%d(double *a, int n) { double s = 0; for (int i = 0; i < n; i++) for (int j = 0; j < i; j++) "+
 			"s += a[i] > a[j] ? sqrt(a[i] * %d) : strlen(getenv(\"X\")); printf(\"%%f\", s); return s; }\n", i, i)
 	}
-	check(os.WriteFile(b.root+"/work.c", []byte(source+"int main(void) { return 0; }\n"), 0o644))
-	b.againstBare("gcc -O2", 15, 1.1, nil, "gcc", "-O2", "-o", "out/work", "work.c", "-lm")
+	return []byte(source + "int main(void) { return 0; }\n")
+}
+
+func compileC(b bench) {
+	check(os.WriteFile(b.root+"/work.c", cSource(120), 0o644))
+	b.againstBare("`gcc -O2` of one file", 7, nil, "gcc", "-O2", "-o", "out/work", "work.c", "-lm")
 }
 
 func buildGo(b bench) {
 	check(os.MkdirAll(b.root+"/hello", 0o755))
 	check(os.WriteFile(b.root+"/hello/go.mod", []byte("module hello\n"), 0o644))
 	check(os.WriteFile(b.root+"/hello/main.go", []byte("package main\n\nimport \"fmt\"\n\nfunc main() { fmt.Println() }\n"), 0o644))
-	b.againstBare("cold go build", 5, 1.1, nil,
+	b.againstBare("A cold `go build`", 3, nil,
 		"env", "HOME="+b.root, "GOCACHE="+b.root+"/out", "GOTOOLCHAIN=local", "CGO_ENABLED=0", goRoot()+"/bin/go", "build", "-C", "hello", "-o", "../out/hello")
-}
-
-func unpack(b bench) {
-	run(b.bare("tar", "-cf", "source.tar", "--mode=u+w", "-C", goRoot(), "src"))
-	args := []string{"tar", "-xf", "source.tar", "--no-same-owner", "-C", "out"}
-	b.againstBare("tar, Go's source tree", 7, 3, nil, args...)
-	b.againstBare("the same, --observe off", 7, 1.15, []string{"--observe", "off"}, args...)
 }
 
 func stream(b bench) {
 	args := []string{"head", "-c", "1000000000", "/dev/zero"}
-	var peak int64
-	drained := func(cmd *exec.Cmd) time.Duration {
+	drained := func(cmd *exec.Cmd) sample {
 		cmd.Stdout = struct{ io.Writer }{io.Discard} // Wrapped, it is a pipe that this process reads.
 		return run(cmd)
 	}
-	m := b.medians(7, func() time.Duration {
-		cmd := b.confined(nil, args...)
-		watch := time.AfterFunc(150*time.Millisecond, func() {
-			_, rest, _ := strings.Cut(read(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid)), "VmHWM:")
-			peak = max(peak, int64(firstNumber(rest)))
-		})
-		defer watch.Stop()
-		return drained(cmd)
-	}, func() time.Duration { return drained(b.bare(args...)) })
-	report(fmt.Sprintf("1 GB through stdout (in %d MB)", peak>>10), m[0], m[1], "unconfined", 1.2)
+	b.compare("1 GB through stdout in small writes", "unconfined", 3, func() sample { return drained(b.bare(args...)) }, func(backend string) contender {
+		return func() sample { return drained(b.confined([]string{"--backend", backend}, args...)) }
+	})
 }
