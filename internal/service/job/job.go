@@ -47,10 +47,19 @@ func (j Job) Encode() ([]byte, error) {
 // Decode reads what Encode wrote. It refuses a key that it does not know,
 // which may be a limit that would go unenforced.
 func Decode(text []byte) (Job, error) {
-	var j Job
+	// The request is read last. An error in it would stop the decoder before the
+	// finding, which Failure needs for its answer.
+	var stored struct {
+		Job
+		Request json.RawMessage `json:"request"`
+	}
 	dec := json.NewDecoder(bytes.NewReader(text))
 	dec.DisallowUnknownFields()
-	err := dec.Decode(&j)
+	err := dec.Decode(&stored)
+	j := stored.Job
+	if err == nil && stored.Request != nil {
+		err = json.Unmarshal(stored.Request, &j.Request)
+	}
 	if j.Version > version || err == nil && j.Version != version {
 		return j, fmt.Errorf("the job has format version %d, and this worker knows %d", j.Version, version)
 	} else if err != nil {

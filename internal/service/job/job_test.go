@@ -178,3 +178,19 @@ func TestTheServedLimitsAreThoseOfTheDescription(t *testing.T) {
 		}
 	}
 }
+
+func TestAFindingThatCannotBeReadIsAnsweredAsAFinding(t *testing.T) {
+	for _, text := range []string{
+		`{"version":1,"request":{"maxDisk":1},"finding":"eyJpZCI6N30="}`,
+		`{"version":2,"request":{"files":{"a":{}}},"finding":"eyJpZCI6N30="}`,
+	} {
+		j, err := Decode([]byte(text))
+		if err == nil {
+			t.Fatalf("%s was accepted", text)
+		}
+		var answer struct{ ID int }
+		if failure := j.Failure(err); json.Unmarshal(failure, &answer) != nil || answer.ID != 7 {
+			t.Errorf("%s is answered with %s", text, failure)
+		}
+	}
+}
