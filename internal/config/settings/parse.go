@@ -10,9 +10,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"github.com/confine/confine/internal/text"
-
 	"github.com/confine/confine/internal/report/printable"
+	"github.com/confine/confine/internal/text"
 )
 
 // FileVersion is the version of the format of policy files.
@@ -192,8 +191,10 @@ func syntaxHint(line []byte) string {
 // plainText undoes what editors do to a file: byte order marks, UTF-16, and
 // line ends other than \n.
 func plainText(data []byte) []byte {
-	data = bytes.TrimSuffix(text.Decode(data), []byte("\ufffd")) // A shell's newline, appended to UTF-16, is half a character.
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		data = data[:len(data)-len(data)%2] // A shell's newline, appended to UTF-16, is half a character.
+	}
+	data = bytes.ReplaceAll(text.Decode(data), []byte("\r\n"), []byte("\n"))
 	if !bytes.Contains(data, []byte("\n")) {
 		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}

@@ -53,3 +53,16 @@ func TestAKeyBelowTheEnvTableIsNoVariable(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyHalfACharacterIsDroppedFromTheEnd(t *testing.T) {
+	for text, accepted := range map[string]bool{
+		"\xff\xfej\x00s\x00o\x00n\x00=\x001\x00\n":       true,
+		"\xfe\xff\x00j\x00s\x00o\x00n\x00=\x001\n":       true,
+		"\xff\xfej\x00s\x00o\x00n\x00=\x001\x00\x00\xd8": false,
+		"json=1\ufffd": false,
+	} {
+		if list, err := parse("f", []byte(text)); (err == nil && len(list) == 1) != accepted {
+			t.Errorf("%q: %v, %v", text, list, err)
+		}
+	}
+}
