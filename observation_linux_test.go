@@ -4,6 +4,7 @@ package confine_test
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -120,4 +121,21 @@ func TestEveryWayToAHiddenFileIsADenial(t *testing.T) {
 			}
 		}
 	})
+}
+
+// The private folder around it is writable, so only the list of mounts tells.
+func TestWritingToAReadGrantInAPrivateTmpIsADenial(t *testing.T) {
+	needs.Backend(t, confine.BackendNamespace)
+	t.Setenv("TMPDIR", "/tmp")
+	shown := testenv.TempDir(t)
+	if err := os.Mkdir(shown+"/granted", 0o755); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]confine.Status{"/file": confine.StatusBlocked, "/granted/file": confine.StatusOK} {
+		cmd := shell(t, confine.BackendNamespace, `: >"$1"`, shown+name)
+		cmd.Policy = confine.Policy{PrivateTmp: true, Read: []string{shown}, Write: []string{shown + "/granted"}}
+		if res := confine.Run(t.Context(), cmd); res.Status != want || exists(shown, name) != (want == confine.StatusOK) {
+			t.Errorf("%s: %s, %v", name, res.Status, res.Denials)
+		}
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/confine/confine/internal/core/linux/decode"
 	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
+	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
 )
 
@@ -21,6 +22,9 @@ import (
 func (r *reporter) Harmless(th *ptrace.Thread, call *seccomp.PathCall) bool {
 	if r.readsUnmaskedEntry(th, call) {
 		return true
+	}
+	if movesRoot(th, call) {
+		return false
 	}
 	op := decode.ReadFileOpBy(th, call, r.look.walk)
 	target := op.Target
@@ -59,6 +63,15 @@ func (r *reporter) readsUnmaskedEntry(th *ptrace.Thread, call *seccomp.PathCall)
 	return err == nil && !strings.Contains(name, "/") && r.look.isReadableEntry(th, "/fd/"+strconv.Itoa(int(int32(args[0]))), name)
 }
 
+// movesRoot reports whether a call may take its folder for the root, which no walk here does.
+func movesRoot(th *ptrace.Thread, call *seccomp.PathCall) bool {
+	if call.Nr != unix.SYS_OPENAT2 {
+		return false
+	}
+	var how unix.OpenHow
+	return th.Read(th.Call.Args[2], sys.View(&how)) != nil || how.Resolve&unix.RESOLVE_IN_ROOT != 0
+}
+
 func isStandardDevice(name string) bool {
 	return name == "/dev/null" || name == "/dev/urandom" || name == "/dev/zero" || name == "/dev/random"
 }
@@ -89,14 +102,17 @@ func (r *reporter) mayRename(name string) bool {
 	return r.mayWrite(name) && r.index().writable.holds(path.Dir(name)) && !r.index().pinned[name]
 }
 
-// folders is a set of paths, with all that lies in them.
+// folders is a set of paths, with all that lies in them. A false entry is a hole in it.
 type folders map[string]bool
 
 func (f folders) holds(name string) bool {
 	for len(f) > 0 {
 		cut := strings.LastIndexByte(name, '/')
-		if f[name] || cut <= 0 {
-			return f[name] || f["/"]
+		if held, listed := f[name]; listed {
+			return held
+		}
+		if cut <= 0 {
+			return f["/"]
 		}
 		name = name[:cut]
 	}
@@ -114,6 +130,11 @@ func indexOf(p *plan.Sandbox) *policyIndex {
 	index := &policyIndex{folders{}, folders{}, folders{}, folders{}, map[string]bool{}}
 	for _, name := range slices.Concat(p.View.Writable, p.View.Private) {
 		index.writable[name] = true
+	}
+	for _, m := range p.Mounts {
+		if m.Kind == plan.MountReadOnly || m.Kind == plan.MountText {
+			index.writable[m.Path] = false
+		}
 	}
 	restrict := func(set folders, list []plan.Restriction) {
 		for _, rule := range list {
