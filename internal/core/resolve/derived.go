@@ -18,8 +18,8 @@ type Derived struct {
 // NewDerived returns the checks for a run that can write the given paths.
 func NewDerived(writable []string) *Derived {
 	d := &Derived{resolver: resolver{Request: &Request{Spec: Spec{Homes: Homes()}}, finder: newFinder()}, stores: PathSet{}, storeNames: PathSet{}}
-	d.reach = d.reachOf(writable, nil)
-	d.reach.mounts, _ = readMountTable() // Without the table, Resolve refuses the run.
+	mounts, _ := readMountTable() // Without the table, Resolve refuses the run.
+	d.reach = d.reachOf(writable, nil, mounts)
 	for name := range d.credentialPaths() {
 		if at := d.find(name); at.Type != plan.Missing && !d.switchedOff(at) {
 			d.stores[at.Name], d.storeNames[name] = true, true

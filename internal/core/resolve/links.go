@@ -21,8 +21,8 @@ type reach struct {
 }
 
 // reachOf takes the root and the write grants as given, and paths that are already resolved.
-func (f *finder) reachOf(given []string, resolved []Path) reach {
-	r := reach{writable: SetOf(resolved), fixed: SetOf(resolved)}
+func (f *finder) reachOf(given []string, resolved []Path, mounts MountTable) reach {
+	r := reach{writable: SetOf(resolved), fixed: SetOf(resolved), mounts: mounts}
 	var grants []found
 	for _, name := range given {
 		at := f.find(name)
@@ -69,7 +69,7 @@ func (r reach) escape(at found) string {
 
 // checkLinks refuses a root or a grant that an earlier run could have redirected.
 func (r *resolver) checkLinks() *plan.Failure {
-	r.reach = r.reachOf(append([]string{r.givenRoot}, r.Write...), r.Writable)
+	r.reach = r.reachOf(append([]string{r.givenRoot}, r.Write...), r.Writable, MountTable{}) // coverMounts looks again, with them.
 	for _, group := range []struct {
 		kind  Kind
 		given []string
@@ -99,9 +99,7 @@ func CheckLinks(flag Kind, given string, writable []string) *plan.Failure {
 	if err != nil {
 		return plan.Fail(plan.Setup, "read the mount table: %v", err)
 	}
-	runs := f.reachOf(writable, nil)
-	runs.mounts = mounts
-	link := runs.escape(at)
+	link := f.reachOf(writable, nil, mounts).escape(at)
 	if link == "" {
 		return nil
 	}

@@ -45,7 +45,8 @@ func TestAMountInTheRootPutsALinkInReach(t *testing.T) {
 	}
 	root, shared, target := base+"/root", base+"/shared", base+"/target"
 	link, settings, point := shared+"/link", shared+"/settings", root+"/shared"
-	err = errors.Join(os.MkdirAll(point, 0o755), os.Mkdir(shared, 0o755), os.Mkdir(target, 0o755),
+	err = errors.Join(os.MkdirAll(point, 0o755), os.Mkdir(shared, 0o755), os.MkdirAll(target+"/inner", 0o755),
+		os.Mkdir(target+"/beside", 0o755), os.Symlink(target+"/beside", target+"/inner/out"),
 		os.Symlink(target, link), os.WriteFile(settings, nil, 0o644))
 	if err != nil {
 		t.Fatal(err)
@@ -68,6 +69,10 @@ func TestAMountInTheRootPutsALinkInReach(t *testing.T) {
 			if got != want {
 				t.Errorf("%s trusts the path: %v, want %v", check, got, want)
 			}
+		}
+		// A grant that is named through the link does not vouch for the links in it.
+		if got := CheckLinks("report", target+"/inner/out/new", []string{root, link}) == nil; got != want {
+			t.Errorf("a link in a grant is trusted: %v, want %v", got, want)
 		}
 		if !derived.Unchanged(target) {
 			t.Error("a folder that no mount shows is not trusted")
