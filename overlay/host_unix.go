@@ -17,10 +17,10 @@ import (
 func factsOf(info fs.FileInfo) facts {
 	stat := info.Sys().(*syscall.Stat_t)
 	return facts{
-		inode:     inode{uint64(stat.Dev), stat.Ino}, //nolint:unconvert // The type differs by system.
+		inode:     inode{uint64(stat.Dev), stat.Ino}, //nolint:unconvert,nolintlint // The type differs by system.
 		uid:       int(stat.Uid),
 		gid:       int(stat.Gid),
-		links:     uint64(stat.Nlink), //nolint:unconvert // The type differs by system.
+		links:     uint64(stat.Nlink), //nolint:unconvert,nolintlint // The type differs by system.
 		changed:   time.Unix(changeTime(stat).Unix()),
 		allocated: stat.Blocks * 512,
 		whiteout:  info.Mode()&fs.ModeCharDevice != 0 && stat.Rdev == 0,
@@ -55,7 +55,7 @@ func freeSpace(dir string) (int64, bool) {
 	if unix.Statfs(dir, &stat) != nil || stat.Blocks == 0 {
 		return 0, false
 	}
-	return int64(stat.Bavail) * int64(stat.Bsize), true //nolint:unconvert // The type differs by system.
+	return int64(stat.Bavail) * int64(stat.Bsize), true //nolint:unconvert,nolintlint // The type differs by system.
 }
 
 func canWriteIn(dir string) bool { return unix.Access(dir, unix.W_OK|unix.X_OK) == nil }

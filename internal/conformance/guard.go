@@ -34,8 +34,6 @@ type guard struct {
 	rootOnly bool
 }
 
-func noTarget(*trial) target { return target{} }
-
 func checksOf(guards ...guard) []check {
 	var checks []check
 	for _, g := range guards {

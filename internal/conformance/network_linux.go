@@ -81,3 +81,5 @@ func systemNetworkChecks() []check {
 		})
 	}}}
 }
+
+func noTarget(*trial) target { return target{} }

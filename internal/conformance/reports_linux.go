@@ -60,7 +60,7 @@ func tryInterpreter(t *trial) {
 	}
 	loader := program(t.outside, "loader", original)
 	direct := program(t.root, "direct", t.programLoadedBy(loader))
-	for _, path := range []string{direct, program(t.root, "script", "#!"+direct+" -x\n")} {
+	for _, path := range []string{direct, program(t.root, "script", "#!./direct -x\n")} {
 		cmd := t.sh(`"$1"; exit 0`, path)
 		cmd.Policy.ReadScope = confine.ReadSystem
 		t.blocked(t.observed(cmd), confine.OpRead, loader)
