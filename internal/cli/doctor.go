@@ -137,7 +137,13 @@ func examineBackend(ctx context.Context, host doctor.Facts, probe confine.Suppor
 			}
 		}
 	}
-	return backendCheckup{probe, doctor.Diagnose(host, probe)}
+	tried := doctor.Probe{
+		Backend: string(probe.Backend), Available: probe.Available, Untraced: slices.Contains(probe.Unsupported, confine.FeatureDenialReports),
+	}
+	if probe.Reason != nil {
+		tried.Message, tried.Hint = probe.Reason.Message, probe.Reason.Hint
+	}
+	return backendCheckup{probe, doctor.Diagnose(host, tried)}
 }
 
 func printCheckup(w io.Writer, result checkup, only confine.Backend) {

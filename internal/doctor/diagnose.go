@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/confine/confine"
 )
 
 // Cause is the kind of a Finding.
@@ -49,29 +47,53 @@ const (
 	callLandlock     = "landlock_create_ruleset"
 )
 
+// Probe is what came of trying a backend.
+type Probe struct {
+	Backend string
+	// Untraced says that it works, but without the tracer.
+	Available, Untraced bool
+	// Message and Hint are those of the reason why it does not work.
+	Message, Hint string
+}
+
+// StepToNamespaces says what gets this host the namespace backend.
+func StepToNamespaces(f Facts) string {
+	var steps []string
+	for _, finding := range f.namespaces("") {
+		if finding.Profile != "" {
+			finding.Remedy = `install the AppArmor profile that "confine doctor" prints`
+		}
+		steps = append(steps, finding.Remedy)
+	}
+	if len(steps) == 0 {
+		return `use --backend namespace; "confine doctor" says whether it works here`
+	}
+	return "the namespace backend can: " + strings.Join(steps, "; and ")
+}
+
 // Diagnose explains the outcome of a backend's probe: why it does not work, or
 // why it works with less.
-func Diagnose(f Facts, probe confine.Support) []Finding {
+func Diagnose(f Facts, probe Probe) []Finding {
 	findings := []Finding{}
 	switch {
-	case probe.Backend == confine.BackendUserspace:
+	case probe.Backend == "userspace":
 		findings = append(findings, Finding{
 			Cause:   CauseUnverified,
 			Message: Unverified,
 			Remedy:  `run "confine doctor --verify" before you rely on it`,
 		})
-	case probe.Available && slices.Contains(probe.Unsupported, confine.FeatureDenialReports):
+	case probe.Available && probe.Untraced:
 		findings = append(findings, f.tracing()...)
-	case probe.Reason != nil && strings.Contains(probe.Reason.Hint, "CONFINE_PROBE_TIMEOUT_MS"):
-		findings = one(CauseSlow, "the host is slow or busy, or a call hangs", probe.Reason.Hint)
+	case strings.Contains(probe.Hint, "CONFINE_PROBE_TIMEOUT_MS"):
+		findings = one(CauseSlow, "the host is slow or busy, or a call hangs", probe.Hint)
 	case probe.Available || f.OS != "linux":
-	case probe.Backend == confine.BackendNamespace:
-		findings = slices.Concat(f.landlock(), f.namespaces(probe.Reason))
-	case probe.Backend == confine.BackendLandlock:
+	case probe.Backend == "namespace":
+		findings = slices.Concat(f.landlock(), f.namespaces(probe.Message))
+	case probe.Backend == "landlock":
 		findings = slices.Concat(f.landlock(), f.tracing())
 	}
 	if len(findings) == 0 && !probe.Available {
-		return []Finding{f.unknown(probe.Reason)}
+		return []Finding{f.unknown(probe.Hint)}
 	}
 	return findings
 }
@@ -100,15 +122,15 @@ func (f Facts) landlock() []Finding {
 	return one(CauseNoLandlock, "the kernel is built without Landlock", "use a kernel built with CONFIG_SECURITY_LANDLOCK")
 }
 
-func (f Facts) namespaces(reason *confine.Reason) []Finding {
+func (f Facts) namespaces(failure string) []Finding {
 	var findings []Finding
 	add := func(cause Cause, message, remedy string) { findings = append(findings, one(cause, message, remedy)...) }
 	if refused := f.filteredOf(callClone, callMountSetattr); refused != "" && !f.olderThan(5, 12) {
 		add(CauseFilter, f.filter()+" refuses "+refused,
-			"use the landlock backend, or a seccomp profile that also allows new namespaces and the mount calls (Docker: --security-opt seccomp=FILE; systemd: RestrictNamespaces=no)")
+			"use a seccomp profile that also allows new namespaces and the mount calls (Docker: --security-opt seccomp=FILE; systemd: RestrictNamespaces=no)")
 	}
 	if f.NoUserNamespaces && !f.Admin {
-		add(CauseUserNS, "the kernel is built without user namespaces", "use the landlock backend, or a kernel built with CONFIG_USER_NS")
+		add(CauseUserNS, "the kernel is built without user namespaces", "use a kernel built with CONFIG_USER_NS")
 	}
 	if f.UserNamespacesOff && !f.Admin {
 		add(CauseUserNS, "kernel.unprivileged_userns_clone is 0", "sudo sysctl kernel.unprivileged_userns_clone=1 (this opens them to every user)")
@@ -118,7 +140,7 @@ func (f Facts) namespaces(reason *confine.Reason) []Finding {
 			add(CauseQuota, quota+" is 0", "sudo sysctl "+quota+"=1024")
 		}
 	}
-	if len(f.ZeroQuotas) == 0 && reason != nil && strings.Contains(reason.Message, "no space left") {
+	if len(f.ZeroQuotas) == 0 && strings.Contains(failure, "no space left") {
 		add(CauseQuota, "a namespace quota is used up, here or in an outer namespace", "raise the smallest of the settings in /proc/sys/user")
 	}
 	switch {
@@ -154,7 +176,7 @@ func (f Facts) tracing() []Finding {
 	return nil
 }
 
-func (f Facts) unknown(reason *confine.Reason) Finding {
+func (f Facts) unknown(hint string) Finding {
 	finding := Finding{Cause: CauseUnknown, Message: "none of the known causes fits this host", Remedy: `report it with the output of "confine doctor --json"`}
 	if slices.Contains(f.FilteredCalls, callOpen) {
 		return one(CauseFilter, f.filter()+" refuses "+callOpen, "allow "+callOpen+" in it; no capability is needed")[0]
@@ -162,8 +184,8 @@ func (f Facts) unknown(reason *confine.Reason) Finding {
 	if f.Filtered {
 		finding.Cause, finding.Message = CauseFilter, f.filter()+" is in force, and is the likeliest cause"
 		finding.Remedy = "allow the call that the probe names in it"
-	} else if reason != nil && reason.Hint != "" && !strings.Contains(reason.Hint, "confine doctor") {
-		finding.Remedy = reason.Hint
+	} else if hint != "" && !strings.Contains(hint, "confine doctor") {
+		finding.Remedy = hint
 	}
 	return finding
 }

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-
-	"github.com/confine/confine"
 )
 
 func factsOf(abi int, files map[string]string) Facts {
@@ -40,19 +38,19 @@ func TestDiagnose(t *testing.T) {
 	docker.FilteredCalls = []string{callClone, callMountSetattr, callBorrow}
 	nested := factsOf(4, files{"proc/self/status": "TracerPid:\t1\nSeccomp:\t2"})
 	nested.FilteredCalls = []string{callClone, callPtrace}
-	slow := confine.Support{Backend: confine.BackendNamespace, Reason: &confine.Reason{Hint: "raise CONFINE_PROBE_TIMEOUT_MS"}}
+	slow := Probe{Backend: "namespace", Hint: "raise CONFINE_PROBE_TIMEOUT_MS"}
 	switchedOff := factsOf(0, nil)
 	switchedOff.LandlockOff = true
-	namespace := confine.Support{Backend: confine.BackendNamespace, Reason: &confine.Reason{}}
-	landlock := confine.Support{Backend: confine.BackendLandlock, Reason: &confine.Reason{}}
-	works := confine.Support{Backend: confine.BackendNamespace, Available: true}
-	untraced := confine.Support{Backend: confine.BackendNamespace, Available: true, Unsupported: []confine.Feature{confine.FeatureDenialReports}}
-	usedUp := confine.Support{Backend: confine.BackendNamespace, Reason: &confine.Reason{Message: "clone: no space left on device"}}
+	namespace := Probe{Backend: "namespace"}
+	landlock := Probe{Backend: "landlock"}
+	works := Probe{Backend: "namespace", Available: true}
+	untraced := Probe{Backend: "namespace", Available: true, Untraced: true}
+	usedUp := Probe{Backend: "namespace", Message: "clone: no space left on device"}
 
 	for _, test := range []struct {
 		name   string
 		facts  Facts
-		probe  confine.Support
+		probe  Probe
 		causes []Cause
 		says   string
 	}{
@@ -74,7 +72,7 @@ func TestDiagnose(t *testing.T) {
 		{"old kernel", factsOf(0, files{"proc/sys/kernel/osrelease": "5.4.0-150"}), namespace, []Cause{CauseOldKernel}, "5.13"},
 		{"Landlock switched off", switchedOff, landlock, []Cause{CauseNoLandlock}, "lsm="},
 		{"Landlock not built", factsOf(0, nil), landlock, []Cause{CauseNoLandlock}, "CONFIG_SECURITY_LANDLOCK"},
-		{"macOS", Facts{OS: "darwin"}, confine.Support{Backend: confine.BackendUserspace, Available: true}, []Cause{CauseUnverified}, "not yet been run on a Mac"},
+		{"macOS", Facts{OS: "darwin"}, Probe{Backend: "userspace", Available: true}, []Cause{CauseUnverified}, "not yet been run on a Mac"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var causes []Cause
@@ -94,5 +92,19 @@ func TestProfileNamesOnlyTheBinary(t *testing.T) {
 	got := appArmorProfile("/opt/a b/**\"\n{x}")
 	if want := `profile confine "/opt/a b/\*\*\"\012\{x\}" flags`; !strings.Contains(got, want) {
 		t.Errorf("got %s, want it to hold %s", got, want)
+	}
+}
+
+func TestTheStepToNamespacesFitsTheHost(t *testing.T) {
+	docker := factsOf(4, map[string]string{".dockerenv": "", "proc/self/status": "Seccomp:\t2"})
+	docker.FilteredCalls = []string{callClone}
+	for want, facts := range map[string]Facts{
+		"--backend namespace":    factsOf(4, nil),
+		"the AppArmor profile":   factsOf(4, map[string]string{"proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1"}),
+		"--security-opt seccomp": docker,
+	} {
+		if got := StepToNamespaces(facts); !strings.Contains(got, want) {
+			t.Errorf("got %q, want it to hold %q", got, want)
+		}
 	}
 }

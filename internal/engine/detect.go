@@ -116,6 +116,7 @@ func (s *selector) host(name Backend, handicap plan.Handicap) backend.Host {
 	host := describeHost(handicap)
 	if found := s.recall(name, handicap).host; found != nil {
 		host.Privileges, host.NoTracing, host.NoBorrowing = found.Privileges, found.NoTracing, found.NoBorrowing
+		host.NoListener = found.NoListener
 	}
 	return host
 }

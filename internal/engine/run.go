@@ -12,6 +12,7 @@ import (
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/core/supervise"
+	"github.com/confine/confine/internal/doctor"
 	"github.com/confine/confine/internal/report/gitwatch"
 	"github.com/confine/confine/internal/tree"
 )
@@ -171,6 +172,9 @@ func planFor(name Backend, req *resolve.Request, host backend.Host, strict bool)
 		return nil, plan.Fail(plan.Unavailable, "the %s backend does not exist on %s", name, system)
 	}
 	p, failure := planners[name](req, host)
+	if failure != nil && failure.NeedsNamespaces {
+		failure.Hint = doctor.StepToNamespaces(doctor.Gather())
+	}
 	if failure == nil && strict && len(p.Unsupported) > 0 {
 		failure = plan.Fail(plan.Unavailable, "refused by --strict: not enforceable here: %s", joinFeatures(p.Unsupported)).
 			WithHint(`lift what is named, or see "confine doctor"`)

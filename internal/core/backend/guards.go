@@ -6,8 +6,9 @@ import (
 )
 
 // linuxPlan holds what the two Linux backends share: the filter's guards, and
-// Landlock's rules for all that can be changed or reached.
-func linuxPlan(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
+// Landlock's rules for all that can be changed or reached. With an emulated
+// loopback the helper makes the run's sockets, and so need not borrow them.
+func linuxPlan(req *resolve.Request, host Host, loopback bool) (*plan.Plan, *plan.Failure) {
 	p := basePlan(req)
 	trace := req.Observe && !host.NoTracing
 	p.Guards = plan.Guards{
@@ -16,11 +17,11 @@ func linuxPlan(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	}
 	// Any open may reach the limit on open files, so none is harmless under one.
 	p.Guards.Listen = trace && !req.ObserveExactly && !host.NoListener && req.Limits.OpenFiles == 0
-	p.Guards.Devices = len(req.GrantedDevices) > 0
+	p.Guards.Devices, p.Guards.Loopback = len(req.GrantedDevices) > 0, loopback
 	switch {
 	case host.LandlockABI >= plan.ABISockets:
 		p.Guards.Sockets = plan.SocketsLandlock
-	case trace && !host.NoBorrowing:
+	case loopback, trace && !host.NoBorrowing:
 		p.Guards.Sockets = plan.SocketsBrokered
 	case len(req.GrantedSockets) > 0:
 		return nil, plan.Fail(plan.Unavailable, "enforce --allow-socket: before Linux 7.1 that takes tracing and pidfd_getfd, and this run lacks one")

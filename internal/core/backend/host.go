@@ -22,7 +22,7 @@ type Host struct {
 	// Privileges are the ways left to try, the next one first.
 	Privileges             []plan.Privilege
 	NoTracing, NoBorrowing bool
-	// NoListener saves trying for one. A run that is refused one does without it.
+	// NoListener says that seccomp notifications are refused, or older than Linux 5.19.
 	NoListener bool
 	// ProcsByNamespace says that RLIMIT_NPROC counts each user namespace apart.
 	ProcsByNamespace bool
@@ -43,6 +43,8 @@ func (h Host) Without(ability plan.Ability) (Host, bool) {
 		h.NoTracing = true
 	case ability == plan.Borrowing && !h.NoBorrowing:
 		h.NoBorrowing = true
+	case ability == plan.Listening && !h.NoListener:
+		h.NoListener = true
 	case ability == plan.Isolating && len(h.Privileges) > 1:
 		h.Privileges = h.Privileges[1:]
 	default:

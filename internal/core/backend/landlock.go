@@ -18,14 +18,21 @@ func Landlock(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 		return nil, plan.Fail(plan.Unavailable, "trace the command, which the landlock backend needs to guard metadata and to end the run: the host refuses ptrace").
 			Lacking(plan.Tracing)
 	}
-	if failure := needsNamespaces(req); failure != nil {
-		return nil, failure.WithHint(`the namespace backend can; "confine doctor" says what it needs here`)
+	if failure := needsNamespaces(req, host); failure != nil {
+		failure.NeedsNamespaces = true
+		return nil, failure
 	}
-	p, failure := linuxPlan(req, host)
+	p, failure := linuxPlan(req, host, !req.AllowNetwork && !host.NoListener)
 	if failure != nil {
 		return nil, failure
 	}
 	p.Guards.SharedHost, p.Guards.Offline, p.Guards.BrokerTruncate = true, !req.AllowNetwork, host.LandlockABI < plan.ABITruncate
+	p.Guards.Supply = !host.NoListener
+	if p.Guards.Loopback {
+		for _, file := range nameFiles(req, host) {
+			p.View.Texts = append(p.View.Texts, file.Text)
+		}
+	}
 	p.View.SharedMemory, p.View.Protected = req.SharedMemory, nil
 	for _, r := range req.Protected {
 		declare(p, r.Otherwise)
@@ -57,24 +64,25 @@ func Landlock(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	if at < 0 {
 		return nil, noCanary()
 	}
-	p.Canary = canaryIn(req.Outside[at], host)
+	p.Canary, p.SocketFolder = canaryIn(req.Outside[at], host), req.Outside[at]
 	return p, nil
 }
 
 // needsNamespaces names the first part of req that Landlock cannot enforce.
-func needsNamespaces(req *resolve.Request) *plan.Failure {
-	const mounts, network = "the run has no mounts of its own", "the run has no network of its own"
+func needsNamespaces(req *resolve.Request, host Host) *plan.Failure {
+	const mounts = "the run has no mounts of its own"
+	const network = "its own network needs a seccomp listener, and Linux 5.19 or later"
 	refuse := func(flag, why string) *plan.Failure {
 		return plan.Fail(plan.Unavailable, "enforce %s on the landlock backend: %s", flag, why)
 	}
 	switch {
 	case !req.Observe:
 		return refuse("--observe off", "its tracer is part of the confinement")
-	case len(req.Network.Hosts) > 0:
+	case len(req.Network.Hosts) > 0 && host.NoListener:
 		return refuse("--allow-host", network)
-	case len(req.Network.Ports) > 0:
+	case len(req.Network.Ports) > 0 && host.NoListener:
 		return refuse("--allow-port", network)
-	case len(req.Network.Publish) > 0:
+	case len(req.Network.Publish) > 0 && host.NoListener:
 		return refuse("--publish", network)
 	case req.PrivateTmp:
 		return refuse("--private-tmp", mounts)

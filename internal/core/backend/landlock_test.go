@@ -25,7 +25,7 @@ func TestLandlockNamesWhatItCannotEnforce(t *testing.T) {
 		spec.Root, spec.Homes, spec.Observe = root, []string{home}, true
 		req, failure := resolve.Resolve(spec)
 		if failure == nil {
-			failure = needsNamespaces(req)
+			failure = needsNamespaces(req, Host{})
 		}
 		if (failure == nil) != (want == "") || failure != nil && !strings.Contains(failure.Message, want) {
 			t.Errorf("got %+v, want %q", failure, want)

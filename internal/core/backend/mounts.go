@@ -26,8 +26,11 @@ func layOut(p *plan.Plan, req *resolve.Request, host Host) {
 	}
 	l.grants()
 	l.restrictions(host)
-	l.cover(req.Resolver, "nameserver 127.0.0.1\nsearch .\n")
-	l.cover(req.HostsFile, cmp.Or(req.LoopbackNames, "127.0.0.1 localhost\n::1 localhost\n")+"127.0.0.1 "+host.Name+"\n")
+	for _, file := range nameFiles(req, host) {
+		if l.visible(file.found.Name) {
+			l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountText, Path: file.found.Name, Type: file.found.Type, Text: file.Content})
+		}
+	}
 	slices.SortStableFunc(l.mounts[fresh:], func(a, b plan.Mount) int { return cmp.Compare(len(a.Path), len(b.Path)) })
 	p.Mounts = l.mounts
 	p.View.Hidden = slices.DeleteFunc(p.View.Hidden, func(r plan.Restriction) bool { return slices.Contains(p.View.Private, r.Path) })
@@ -139,10 +142,4 @@ func outline(host Host, top resolve.Path, name string) []plan.Entry {
 		out = append(out, inner...)
 	}
 	return out
-}
-
-func (l *layout) cover(file resolve.Path, text string) {
-	if (file.Type == plan.File || file.Type == plan.Link) && l.visible(file.Name) && !resolve.Restricted(file.Name, l.Hidden) {
-		l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountText, Path: file.Name, Type: file.Type, Text: text})
-	}
 }

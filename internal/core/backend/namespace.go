@@ -15,7 +15,7 @@ func Namespace(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 		return nil, plan.Fail(plan.Unavailable, "close the host's FIFOs, which a read-only mount leaves open: %s", host.NoLandlock)
 	}
 	req = withStraysCovered(req)
-	p, failure := linuxPlan(req, host)
+	p, failure := linuxPlan(req, host, false)
 	if failure != nil {
 		return nil, failure
 	}

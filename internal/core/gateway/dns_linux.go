@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -76,15 +77,18 @@ func (g *Gateway) serveDNS() error {
 	context.AfterFunc(g.relay.ending, func() { _ = socket.SetReadDeadline(longAgo()) })
 	g.relay.tasks.Go(func() {
 		var waiting sync.WaitGroup
-		packet := make([]byte, maxQuery)
+		packet := make([]byte, g.inside.DNSTag+maxQuery)
 		answerQueued := func(fd uintptr) {
 			for g.relay.ended.Err() == nil {
 				n, client, err := unix.Recvfrom(int(fd), packet, 0)
-				if err != nil {
+				if errors.Is(err, unix.ECONNRESET) { // The helper has closed, and what it sent is still there.
+					continue
+				} else if err != nil || n < g.inside.DNSTag {
 					return
 				}
-				g.answer(packet[:n], &waiting, func(reply []byte) {
-					_ = unix.Sendto(int(fd), reply, 0, client) // A client asks again if a reply is lost.
+				tag := slices.Clone(packet[:g.inside.DNSTag])
+				g.answer(packet[len(tag):n], &waiting, func(reply []byte) {
+					_ = unix.Sendto(int(fd), append(tag, reply...), unix.MSG_NOSIGNAL, client) // A client asks again if a reply is lost.
 				})
 			}
 		}

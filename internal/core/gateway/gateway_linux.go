@@ -14,9 +14,9 @@ import (
 	"github.com/confine/confine/internal/core/plan"
 )
 
-// Gateway serves one run that has a network namespace of its own.
+// Gateway serves one run that has a network of its own.
 //
-// Each allowed name gets a stand-in address that is local to the namespace, and
+// Each allowed name gets a stand-in address that is local to the run, and
 // the gateway listens there on the name's ports. So the listener that accepts a
 // connection says where it leads, and clients need no set-up.
 type Gateway struct {
@@ -136,7 +136,7 @@ func (g *Gateway) standIn(name string) (netip.Addr, error) {
 		addr = addr.Next()
 	}
 	ports := g.grants.portsOf(name)
-	var listeners []*net.TCPListener
+	var listeners []listener
 	for _, port := range ports {
 		l, err := g.inside.listen(netip.AddrPortFrom(addr, port))
 		if err != nil {
@@ -154,8 +154,8 @@ func (g *Gateway) standIn(name string) (netip.Addr, error) {
 	return addr, nil
 }
 
-func (g *Gateway) forward(l *net.TCPListener, to Host) {
-	g.relay.serve(l, fromRun, func(ctx context.Context, _ *net.TCPConn) (*net.TCPConn, error) {
+func (g *Gateway) forward(l listener, to Host) {
+	g.relay.serve(l, fromRun, func(ctx context.Context, _ stream) (stream, error) {
 		return g.router.dial(ctx, to)
 	})
 }
@@ -205,7 +205,7 @@ func (g *Gateway) publish() error {
 			} else if err != nil {
 				return fmt.Errorf("publish port %d: %w", port, err)
 			}
-			g.relay.serve(l, fromHost, func(ctx context.Context, _ *net.TCPConn) (*net.TCPConn, error) {
+			g.relay.serve(l, fromHost, func(ctx context.Context, _ stream) (stream, error) {
 				ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 				defer cancel()
 				return dialFirst(ctx, localhostAddrs(), port, g.inside.dial)

@@ -124,7 +124,9 @@ func (r *run) dial(name string, port uint16) (*net.TCPConn, error) {
 	if !addr.IsValid() {
 		return nil, errors.New("no such host")
 	}
-	return r.inside.dial(r.t.Context(), netip.AddrPortFrom(addr, port))
+	conn, err := r.inside.dial(r.t.Context(), netip.AddrPortFrom(addr, port))
+	tcp, _ := conn.(*net.TCPConn)
+	return tcp, err
 }
 
 func (r *run) reaches(name string, port uint16) bool {
@@ -268,7 +270,7 @@ func TestAllowPortAndPublish(t *testing.T) {
 		t.Error("another port is reached")
 	}
 	for _, at := range []string{"0.0.0.0:7004", "[::1]:7005", "0.0.0.0:7006"} {
-		serveOn(t, must(r.inside.listen(netip.MustParseAddrPort(at))), echo)
+		serveOn(t, must(r.inside.listen(netip.MustParseAddrPort(at))).(*net.TCPListener), echo)
 	}
 	for at, want := range map[string]bool{
 		"127.0.0.1:7004": true, "[::1]:7004": true, "127.0.0.1:7005": true, "127.0.0.1:7006": false, ownAddress + ":7004": false,
@@ -286,7 +288,7 @@ func TestAllowPortAndPublish(t *testing.T) {
 
 func TestTheRunKeepsAGrantedPortOnItsLoopback(t *testing.T) {
 	r := startRun(t, grant(t, "allowed.test:8080"))
-	serveOn(t, must(r.inside.listen(netip.MustParseAddrPort("127.0.0.1:8080"))), echo)
+	serveOn(t, must(r.inside.listen(netip.MustParseAddrPort("127.0.0.1:8080"))).(*net.TCPListener), echo)
 	if !r.reaches("127.0.0.1", 8080) {
 		t.Error("the run's own server is not reached")
 	}
@@ -606,7 +608,7 @@ func BenchmarkThroughput(b *testing.B) {
 		_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, struct{ io.Reader }{c}, make([]byte, block)) // The client checks what it gets.
 	})
 	r := startRun(b, Grants{Ports: []uint16{s.Port()}})
-	send := func(dial func(context.Context, netip.AddrPort) (*net.TCPConn, error)) func(*testing.B) {
+	send := func(dial func(context.Context, netip.AddrPort) (stream, error)) func(*testing.B) {
 		return func(b *testing.B) {
 			c := must(dial(b.Context(), s.AddrPort))
 			defer c.Close()

@@ -12,8 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Inside is the gateway's foothold in the run's network namespace, which has
-// only a loopback interface, up.
+// Inside is the gateway's foothold in the run's network, which has only a loopback.
 type Inside struct {
 	// DNS is a UDP socket bound to 127.0.0.1:53. Start takes ownership of it,
 	// also when it fails.
@@ -21,6 +20,10 @@ type Inside struct {
 	// Socket makes a close-on-exec socket in the namespace. It must be safe for
 	// concurrent use, and may be nil when the grants are empty.
 	Socket func(domain, typ, proto int) (fd int, err error)
+	// Doors replaces Socket where the network is emulated. DNS is then a packet
+	// socket, and a reply repeats the DNSTag bytes that precede its query.
+	Doors  Doors
+	DNSTag int
 }
 
 // loopbackIndex is the same in every network namespace.
@@ -40,12 +43,15 @@ func sockaddr(at netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
 }
 
-func (in Inside) listen(at netip.AddrPort) (_ *net.TCPListener, err error) {
+func (in Inside) listen(at netip.AddrPort) (_ listener, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("listen on %s in the run: %w", at, err)
 		}
 	}()
+	if in.Doors != nil {
+		return listenAtDoor(in.Doors, at)
+	}
 	fd, err := in.Socket(family(at.Addr()), unix.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, err
@@ -66,10 +72,13 @@ func (in Inside) listen(at netip.AddrPort) (_ *net.TCPListener, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return l.(*net.TCPListener), nil
+	return l.(listener), nil
 }
 
-func (in Inside) dial(ctx context.Context, to netip.AddrPort) (*net.TCPConn, error) {
+func (in Inside) dial(ctx context.Context, to netip.AddrPort) (stream, error) {
+	if in.Doors != nil {
+		return dialDoor(in.Doors, to)
+	}
 	fd, err := in.Socket(family(to.Addr()), unix.SOCK_STREAM, 0)
 	if err != nil {
 		return nil, err
@@ -99,7 +108,7 @@ func (in Inside) dial(ctx context.Context, to netip.AddrPort) (*net.TCPConn, err
 	if err != nil {
 		return nil, err
 	}
-	return conn.(*net.TCPConn), nil
+	return conn.(stream), nil
 }
 
 // pollable takes ownership of fd and returns it as a file that has deadlines.
@@ -147,6 +156,9 @@ func appendAttribute(b []byte, kind uint16, value []byte) []byte {
 }
 
 func (in Inside) netlink(kind uint16, body []byte) error {
+	if in.Doors != nil {
+		return nil // There, any address that has a listener is local.
+	}
 	fd, err := in.Socket(unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package gateway
 import (
 	"errors"
 	"io"
-	"net"
 	"sync"
 	"syscall"
 
@@ -29,7 +28,13 @@ type mover struct {
 type pipe struct{ r, w int }
 
 // move copies src to dst until src ends.
-func (m *mover) move(dst, src *net.TCPConn) error {
+func (m *mover) move(dst, src stream) error {
+	read := m.read
+	if emulated, ok := src.(*doorStream); ok {
+		read = func(fd int) (chunk, error) {
+			return m.copy(func(into []byte) (int, error) { return emulated.read(fd, into) })
+		}
+	}
 	from, err := src.SyscallConn()
 	if err != nil {
 		return err
@@ -42,7 +47,7 @@ func (m *mover) move(dst, src *net.TCPConn) error {
 		var c chunk
 		var readErr error
 		if err := from.Read(func(fd uintptr) bool {
-			c, readErr = m.read(int(fd))
+			c, readErr = read(int(fd))
 			return !errors.Is(readErr, unix.EAGAIN)
 		}); err != nil {
 			return err
@@ -71,22 +76,29 @@ type chunk struct {
 
 // read takes what fd has to give, without waiting.
 func (m *mover) read(fd int) (chunk, error) {
-	c := chunk{pipe: m.borrow()}
-	var n int
-	var err error
-	if c.pipe != nil {
-		n, err = splice(fd, c.pipe.w, pipeSize)
+	if c := (chunk{pipe: m.borrow()}); c.pipe != nil {
+		n, err := splice(fd, c.pipe.w, pipeSize)
+		if n > 0 {
+			c.size = n
+			return c, nil
+		}
+		m.release(c)
+		if err != nil && !errors.Is(err, unix.EAGAIN) {
+			return chunk{}, err
+		}
 	}
 	// Splice stalls at urgent data, where a read does not.
-	if c.pipe == nil || n == 0 && err == nil || errors.Is(err, unix.EAGAIN) {
-		m.release(c)
-		c = chunk{}
-		c.buffer, _ = m.buffers.Get().(*[bufferSize]byte)
-		if c.buffer == nil {
-			c.buffer = new([bufferSize]byte)
-		}
-		n, err = unix.Read(fd, c.buffer[:])
+	return m.copy(func(into []byte) (int, error) { return unix.Read(fd, into) })
+}
+
+// copy reads into a buffer.
+func (m *mover) copy(read func([]byte) (int, error)) (chunk, error) {
+	var c chunk
+	c.buffer, _ = m.buffers.Get().(*[bufferSize]byte)
+	if c.buffer == nil {
+		c.buffer = new([bufferSize]byte)
 	}
+	n, err := read(c.buffer[:])
 	if n == 0 && err == nil {
 		err = io.EOF
 	}
@@ -179,16 +191,22 @@ func (p *pipe) close() {
 }
 
 // hasBacklog reports whether a connection waits to be accepted.
-func hasBacklog(l *net.TCPListener) bool {
-	return ask(l, func(fd int) bool {
-		// For a listener, this field is the length of the accept queue.
-		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-		return err == nil && info.Unacked > 0
-	})
+func hasBacklog(l listener) bool {
+	return ask(l, func(fd int) bool { return poll(fd, unix.POLLIN, 0) })
+}
+
+// poll reports whether fd has an event within some milliseconds.
+func poll(fd int, event int16, patience int) bool {
+	ready := []unix.PollFd{{Fd: int32(fd), Events: event}}
+	for {
+		if _, err := unix.Poll(ready, patience); !errors.Is(err, unix.EINTR) {
+			return ready[0].Revents&event != 0
+		}
+	}
 }
 
 // hasUnsent reports whether a live peer has yet to acknowledge some data.
-func hasUnsent(c *net.TCPConn) bool {
+func hasUnsent(c stream) bool {
 	return ask(c, func(fd int) bool {
 		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
 		if err != nil || info.State == unix.BPF_TCP_CLOSE {

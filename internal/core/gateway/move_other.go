@@ -5,7 +5,6 @@ package gateway
 import (
 	"errors"
 	"io"
-	"net"
 	"syscall"
 )
 
@@ -15,7 +14,7 @@ type mover struct{}
 func (*mover) close() {}
 
 // move copies src to dst until src ends.
-func (*mover) move(dst, src *net.TCPConn) error {
+func (*mover) move(dst, src stream) error {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := src.Read(buf)
@@ -34,6 +33,6 @@ func (*mover) move(dst, src *net.TCPConn) error {
 
 // Only Linux is asked about its queues. Elsewhere an end does not wait for them.
 
-func hasBacklog(*net.TCPListener) bool { return false }
+func hasBacklog(listener) bool { return false }
 
-func hasUnsent(*net.TCPConn) bool { return false }
+func hasUnsent(stream) bool { return false }

@@ -62,7 +62,7 @@ func (p *Proxy) Env() []string {
 // Close releases every goroutine and descriptor, within a second.
 func (p *Proxy) Close() { p.relay.close() }
 
-func (p *Proxy) connect(ctx context.Context, client *net.TCPConn) (*net.TCPConn, error) {
+func (p *Proxy) connect(ctx context.Context, client stream) (stream, error) {
 	// A deadline fails only on a closed connection, and the read then says so.
 	_ = client.SetReadDeadline(time.Now().Add(headTimeout))
 	stop := context.AfterFunc(ctx, func() { reset(client) })
@@ -104,7 +104,7 @@ func (p *Proxy) connect(ctx context.Context, client *net.TCPConn) (*net.TCPConn,
 
 // turnAway answers with a status and returns why. The answer omits the reason,
 // which may name the caller's proxy or the addresses behind a name.
-func turnAway(client *net.TCPConn, status string, why error) error {
+func turnAway(client stream, status string, why error) error {
 	// A client that has gone needs no answer. One that is there gets the time to
 	// read it, as the reset that follows may discard it.
 	_ = client.SetDeadline(time.Now().Add(grace))

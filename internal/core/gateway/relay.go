@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/confine/confine/internal/core/plan"
@@ -27,8 +28,24 @@ const (
 	fromHost side = false
 )
 
+// stream is a TCP connection, or what stands in for one.
+type stream interface {
+	net.Conn
+	syscall.Conn
+	CloseWrite() error
+	// SetLinger with zero has Close reset the connection.
+	SetLinger(seconds int) error
+}
+
+// listener accepts streams.
+type listener interface {
+	net.Listener
+	syscall.Conn
+	SetDeadline(time.Time) error
+}
+
 // connector makes the far end for an accepted connection.
-type connector func(ctx context.Context, accepted *net.TCPConn) (*net.TCPConn, error)
+type connector func(ctx context.Context, accepted stream) (stream, error)
 
 // relay accepts connections, joins each to its far end, and owns them all.
 type relay struct {
@@ -67,7 +84,7 @@ func (r *relay) report(err error) {
 }
 
 // serve takes ownership of l and accepts from it until the run ends.
-func (r *relay) serve(l *net.TCPListener, from side, connect connector) {
+func (r *relay) serve(l listener, from side, connect connector) {
 	r.tasks.Go(func() {
 		defer l.Close()
 		// Deadlines fail only on a closed listener, and Accept then says so.
@@ -83,8 +100,8 @@ func (r *relay) serve(l *net.TCPListener, from side, connect connector) {
 	})
 }
 
-func (r *relay) accept(l *net.TCPListener, from side, connect connector) {
-	near, err := l.AcceptTCP()
+func (r *relay) accept(l listener, from side, connect connector) {
+	accepted, err := l.Accept()
 	if err != nil {
 		// The caller may be out of descriptors. The connection waits in the backlog.
 		select {
@@ -93,6 +110,7 @@ func (r *relay) accept(l *net.TCPListener, from side, connect connector) {
 		}
 		return
 	}
+	near := accepted.(stream)
 	if r.open.Add(1) > maxConnections {
 		r.open.Add(-1)
 		if from == fromRun {
@@ -123,11 +141,11 @@ func (r *relay) accept(l *net.TCPListener, from side, connect connector) {
 // join carries data both ways until both have ended. An end of input is passed
 // on as one, and a broken connection as a reset, so that a cut-off transfer
 // never looks whole.
-func (r *relay) join(run, host *net.TCPConn) {
+func (r *relay) join(run, host stream) {
 	abort := func() { reset(run); reset(host) }
 	defer context.AfterFunc(r.ended, abort)()
 	var broken atomic.Bool
-	pump := func(dst, src *net.TCPConn) {
+	pump := func(dst, src stream) {
 		err := r.mover.move(dst, src)
 		switch {
 		case errors.Is(err, errPeerReset):
@@ -165,13 +183,13 @@ var (
 )
 
 // flush waits, within the grace, until the peer has all that was written to c.
-func (r *relay) flush(c *net.TCPConn) {
+func (r *relay) flush(c stream) {
 	for start := time.Now(); hasUnsent(c) && r.ended.Err() == nil && time.Since(start) < grace; {
 		time.Sleep(2 * time.Millisecond)
 	}
 }
 
-func reset(c *net.TCPConn) {
+func reset(c stream) {
 	_ = c.SetLinger(0) // It fails only if c is closed already.
 	c.Close()
 }

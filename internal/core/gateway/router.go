@@ -81,7 +81,7 @@ func newRouter(grants Grants) (*router, error) {
 }
 
 // dial connects to one name or address, on one port, if the policy allows it.
-func (r *router) dial(ctx context.Context, to Host) (*net.TCPConn, error) {
+func (r *router) dial(ctx context.Context, to Host) (stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	way, err := r.route(ctx, to)
@@ -197,24 +197,28 @@ func (r *router) lookupAndCheck(ctx context.Context, name string) ([]checkedAddr
 	return checked, nil
 }
 
-func dialHost(ctx context.Context, to netip.AddrPort) (*net.TCPConn, error) {
+func dialHost(ctx context.Context, to netip.AddrPort) (stream, error) {
 	var d net.Dialer
-	return d.DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+	conn, err := d.DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
 }
 
 // dialFirst returns the first connection made to any of addrs. Attempts
 // overlap, so that an address that never answers costs only dialStagger.
 func dialFirst(ctx context.Context, addrs []netip.Addr, port uint16,
-	dial func(context.Context, netip.AddrPort) (*net.TCPConn, error),
-) (*net.TCPConn, error) {
+	dial func(context.Context, netip.AddrPort) (stream, error),
+) (stream, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type attempt struct {
-		conn *net.TCPConn
+		conn stream
 		err  error
 	}
 	attempts := make(chan attempt)
-	var won *net.TCPConn
+	var won stream
 	var failure error
 	for running := 0; running > 0 || len(addrs) > 0; {
 		var next <-chan time.Time

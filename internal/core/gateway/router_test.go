@@ -131,7 +131,7 @@ func TestAnswersAreBounded(t *testing.T) {
 func TestASilentAddressDoesNotHoldUpTheNext(t *testing.T) {
 	want := new(net.TCPConn)
 	got, err := dialFirst(t.Context(), addrs("2001:db8::1", "203.0.113.1", "203.0.113.2"), 80,
-		func(ctx context.Context, to netip.AddrPort) (*net.TCPConn, error) {
+		func(ctx context.Context, to netip.AddrPort) (stream, error) {
 			switch to.String() {
 			case "203.0.113.1:80":
 				return nil, errors.New("refused")

@@ -83,7 +83,7 @@ func bypasses(entry string, to Host) bool {
 	return h.matches(to.name) || strings.HasSuffix(to.name, "."+h.name)
 }
 
-func (u *upstream) dial(ctx context.Context, to Host) (*net.TCPConn, error) {
+func (u *upstream) dial(ctx context.Context, to Host) (stream, error) {
 	var d net.Dialer
 	conn, err := d.DialContext(ctx, "tcp", u.addr)
 	if err != nil {
@@ -103,7 +103,7 @@ func (u *upstream) dial(ctx context.Context, to Host) (*net.TCPConn, error) {
 		conn.Close()
 		return nil, fmt.Errorf("connect to %s through HTTPS_PROXY: %w", to, err)
 	}
-	return conn.(*net.TCPConn), nil
+	return conn.(stream), nil
 }
 
 func (u *upstream) askHTTP(conn net.Conn, to Host) error {

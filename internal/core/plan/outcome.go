@@ -56,6 +56,7 @@ type Ability uint8
 const (
 	Tracing   Ability = iota + 1 // ptrace
 	Borrowing                    // pidfd_getfd
+	Listening                    // seccomp notifications
 	Isolating                    // the plan's way of acquiring privilege
 )
 
@@ -66,6 +67,8 @@ type Failure struct {
 	// Lacks names the ability whose absence caused the failure. A plan that
 	// does without it may still work.
 	Lacks Ability
+	// NeedsNamespaces says that the namespace backend could enforce what was refused.
+	NeedsNamespaces bool
 	// Transient says that the cause may pass, so it shows nothing about the host.
 	Transient bool
 	// Link is set if the cause is a link that a run could have made.

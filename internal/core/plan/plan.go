@@ -44,6 +44,9 @@ type Sandbox struct {
 	Limits    Limits
 	View      View
 	Network   Network
+	// SocketFolder is one that the caller can write and the run cannot. The socket
+	// of an emulated port has a name there for a moment.
+	SocketFolder string
 	// Tolerate holds the caller's globs of denial targets. Only the reporter reads it.
 	Tolerate []string
 	// Throwaway says that a path in this plan lasts for one run.
@@ -51,6 +54,9 @@ type Sandbox struct {
 	// FailStep is Handicap.FailStep.
 	FailStep int
 }
+
+// HasGateway reports whether the run has a network of its own, real or emulated.
+func (s *Sandbox) HasGateway() bool { return s.Isolation.OwnNetwork || s.Guards.Loopback }
 
 // AccessTimes says when a mount updates access times. The zero value is relatime.
 type AccessTimes struct{ Never, Always, NotFolders bool }
@@ -201,7 +207,11 @@ type Guards struct {
 	BrokerTruncate bool
 	// Offline keeps the run from ever holding an internet socket.
 	Offline bool
-	Sockets SocketMode
+	// Supply has the helper hand the run descriptors: new terminals, and View.Texts. It needs a listener.
+	Supply bool
+	// Loopback has the helper make the run's sockets too, and emulate a network with them.
+	Loopback bool
+	Sockets  SocketMode
 }
 
 // CommandLimits holds the bounds that the supervisor keeps for one command. Zero is no bound.

@@ -18,7 +18,12 @@ type View struct {
 	Layered bool
 	// SharedMemory stands in for /dev/shm where nothing can be mounted there.
 	SharedMemory string
+	// Texts are what the run reads in place of some files, where nothing can be mounted on them.
+	Texts []Text
 }
+
+// Text is the content of a file.
+type Text struct{ Path, Content string }
 
 // Restriction is a path that is protected or hidden.
 type Restriction struct {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/confine/confine/internal/core/gateway"
 	"github.com/confine/confine/internal/core/linux/launcher"
+	"github.com/confine/confine/internal/core/linux/loopback"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/wire"
 )
@@ -137,11 +138,14 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 	if failure == nil {
 		failure = inspection.check(notice.Pid)
 	}
-	if failure != nil || !l.Plan.Isolation.OwnNetwork {
+	if failure != nil || !l.Plan.HasGateway() {
 		parcel.Close()
 		return failure
 	}
 	inside := gateway.Inside{DNS: parcel.FDs[0]}
+	if l.Plan.Guards.Loopback {
+		inside.Doors, inside.DNSTag = &l.maker, loopback.TagSize
+	}
 	grants, err := Grants(l.Plan.Network)
 	if err == nil && l.Plan.Network.Granted() {
 		l.maker.Conn, err = wire.Open(parcel.FDs[1])

@@ -4,6 +4,7 @@ package observe
 
 import (
 	"errors"
+	"net/netip"
 	"os"
 	"strings"
 	"syscall"
@@ -26,6 +27,7 @@ func (r *reporter) reviewAddress(th *ptrace.Thread, errno syscall.Errno) syscall
 	a, err := decode.ReadAddress(th)
 	ownNetwork := r.plan.Isolation.OwnNetwork
 	switch {
+	case a.Inet.IsValid() && r.plan.Guards.Loopback: // The emulation reports for itself.
 	case a.Inet.IsValid() && r.plan.Guards.Offline && binding && a.Inet.Port() == 0:
 		r.deny(plan.OpConnect, a.Inet.Addr().String(), "--allow-network") // A server on any port, unlike a connection to port 0.
 		return unix.EACCES
@@ -33,8 +35,7 @@ func (r *reporter) reviewAddress(th *ptrace.Thread, errno syscall.Errno) syscall
 		r.deny(plan.OpConnect, a.Inet.String(), "--allow-network")
 		return unix.EACCES
 	case a.Inet.IsValid() && ownNetwork && !binding && !a.Inet.Addr().IsLoopback() && !a.Inet.Addr().IsUnspecified():
-		// The gateway drops those that it carried.
-		r.ledger.AddAttempt(plan.Denial{Op: plan.OpConnect, Target: a.Inet.String(), Hint: plan.Flag("--allow-host", a.Inet.String())})
+		r.Unreachable(a.Inet)
 	case ownNetwork && errno == unix.ENETUNREACH, errors.Is(err, unix.EPERM) && (errno == unix.EACCES || errno == unix.EPERM):
 		r.denyUnknown(th, plan.OpConnect)
 	case binding && a.Path+a.Abstract != "" && r.plan.Guards.Sockets == plan.SocketsClosed && !r.plan.Guards.Offline:
@@ -53,6 +54,14 @@ func (r *reporter) reviewAddress(th *ptrace.Thread, errno syscall.Errno) syscall
 	}
 	return errno
 }
+
+// Unreachable records an attempt on an address. The gateway drops those that it carried.
+func (r *reporter) Unreachable(to netip.AddrPort) {
+	r.ledger.AddAttempt(plan.Denial{Op: plan.OpConnect, Target: to.String(), Hint: plan.Flag("--allow-host", to.String())})
+}
+
+// Unemulated reports what a network with namespaces would have had.
+func (r *reporter) Unemulated(name string) { r.deny(plan.OpSyscall, name, "") }
 
 func (r *reporter) reviewBind(th *ptrace.Thread, a decode.Address, errno syscall.Errno) {
 	if errno == unix.EROFS || errno == unix.EACCES {

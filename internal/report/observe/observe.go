@@ -4,6 +4,7 @@ package observe
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -57,6 +58,10 @@ func (r *reporter) Answered(th *ptrace.Thread, rule *seccomp.Rule, errno syscall
 		}
 	case seccomp.WatchAddress, seccomp.BrokerConnect:
 		return r.reviewAddress(th, errno)
+	case seccomp.Emulate:
+		if slices.Contains([]int64{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG}, th.Call.Nr) {
+			return r.reviewAddress(th, errno)
+		}
 	default:
 	}
 	return errno

@@ -4,10 +4,12 @@ package broker
 
 import (
 	"cmp"
+	"net/netip"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/confine/confine/internal/core/linux/loopback"
 	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
 	"github.com/confine/confine/internal/core/plan"
@@ -24,6 +26,10 @@ type Broker struct {
 	// began is by the clock that stamps files.
 	began      time.Time
 	ownSockets ownSockets
+	// network is nil unless the plan has an emulated loopback.
+	network   *loopback.Network
+	terminals terminals
+	objects   objects
 }
 
 // Attach starts tracing the process that will become the command.
@@ -32,8 +38,20 @@ func Attach(pid int, p *plan.Sandbox, table *seccomp.Table) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Broker{plan: p, table: table, tracer: tracer}, nil
+	b := &Broker{plan: p, table: table, tracer: tracer}
+	if p.Guards.Loopback {
+		b.network = loopback.New(loopback.Config{
+			Folder:      p.SocketFolder,
+			Processes:   func() []int { pids, _ := tracer.Processes(); return pids },
+			Unreachable: func(to netip.AddrPort) { b.reporter.Unreachable(to) },
+			Unemulated:  func(name string) { b.reporter.Unemulated(name) },
+		})
+	}
+	return b, nil
 }
+
+// Network returns the run's emulated network, or nil.
+func (b *Broker) Network() *loopback.Network { return b.network }
 
 // Tracer returns the tracer, which knows the run's processes and can end them.
 func (b *Broker) Tracer() *ptrace.Tracer { return b.tracer }
@@ -41,9 +59,9 @@ func (b *Broker) Tracer() *ptrace.Tracer { return b.tracer }
 // Run serves the run until no process is left. The reporter may be nil, and so
 // may the meter unless the plan watches memory.
 func (b *Broker) Run(meter Meter, reporter Reporter) error {
-	defer b.ownSockets.release()
 	b.reporter = cmp.Or[Reporter](reporter, silent{})
 	defer b.reporter.Close()
+	defer b.release()
 	if b.plan.Guards.WatchMemory {
 		b.meter = meter
 	}
@@ -51,4 +69,14 @@ func (b *Broker) Run(meter Meter, reporter Reporter) error {
 	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // Every kernel has this clock.
 	b.began = time.Unix(now.Unix())
 	return b.tracer.Run(b)
+}
+
+// release ends all that the broker has made for the run.
+func (b *Broker) release() {
+	b.ownSockets.release()
+	b.terminals.release()
+	b.objects.release()
+	if b.network != nil {
+		b.network.Close()
+	}
 }

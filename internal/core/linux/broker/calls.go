@@ -21,20 +21,21 @@ func (b *Broker) Enter(th *ptrace.Thread) ptrace.Decision {
 
 // decide looks the call up afresh, as a filter of the command's own can also
 // send calls here, with any data. A handler that changes the call comes back
-// through decide, because the kernel does not filter it again.
+// through decide, because the kernel does not send it here again.
 func (b *Broker) decide(th *ptrace.Thread) ptrace.Decision {
 	rule := b.table.Match(th.Call.Nr, &th.Call.Args)
 	if rule == nil {
 		return ptrace.Proceed()
 	}
 	switch rule.Do {
-	case seccomp.Allow:
+	case seccomp.Allow, seccomp.Emulate, seccomp.Supply: // The last two go on to the listener.
 		return ptrace.Proceed()
 	case seccomp.WatchPath:
 		if !b.tracer.Ran() && rule.Path.Effect != seccomp.Runs {
 			return ptrace.Proceed() // The canary.
 		}
 		b.redirectSharedMemory(th, rule)
+		b.askForSupply(th, rule.Path)
 		return ptrace.Watch()
 	case seccomp.WatchAddress, seccomp.WatchSignal, seccomp.WatchMapping:
 		if !b.tracer.Ran() {
@@ -52,6 +53,13 @@ func (b *Broker) decide(th *ptrace.Thread) ptrace.Decision {
 		return b.spawn(th)
 	case seccomp.VetTarget:
 		return b.vetTarget(th, rule)
+	case seccomp.VetObject:
+		return b.vetObject(th, rule)
+	case seccomp.NamePeer:
+		if b.network.Accepting(th) {
+			return ptrace.Watch()
+		}
+		return ptrace.Proceed()
 	case seccomp.BrokerPath:
 		return b.brokerPath(th, rule)
 	case seccomp.BrokerConnect:
@@ -86,9 +94,17 @@ func (b *Broker) Leave(th *ptrace.Thread, result int64) int64 {
 	case errno == 0 && th.Call.Nr == unix.SYS_MEMFD_CREATE && b.meter != nil:
 		b.meter.MadeFile(int(th.ID), int(result))
 	}
+	if b.network != nil {
+		b.network.Leave(th, result)
+	}
 	rule := b.table.Match(th.Call.Nr, &th.Call.Args)
-	if rule == nil {
+	switch {
+	case rule == nil:
 		return result
+	case result == sys.RestartUnlessHandled && (rule.Do == seccomp.Supply || th.Call.Nr == unix.SYS_SOCKET):
+		return sys.RestartAlways // A signal took it out of the listener's queue.
+	case rule.Do == seccomp.Supply:
+		return suppliedResult(th, result)
 	}
 	shown := b.reporter.Answered(th, rule, errno)
 	if errno == 0 {

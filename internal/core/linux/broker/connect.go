@@ -4,6 +4,7 @@ package broker
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"slices"
 	"strconv"
@@ -50,9 +51,18 @@ func (b *Broker) refuseConnection(th *ptrace.Thread, a decode.Address, file stri
 	return ptrace.Answer(cmp.Or(b.reporter.RefusedConnection(th, a, file), unix.EACCES))
 }
 
-// connect connects the thread's socket to decode.Address, and then closes file.
+// connect connects the thread's socket to an address, and then closes file.
 func (b *Broker) connect(th *ptrace.Thread, rule *seccomp.Rule, to []byte, file *decode.Handle) ptrace.Decision {
-	socket, err := b.borrow(th, int(int32(th.Call.Args[0])))
+	switch {
+	case b.network == nil:
+	case file != nil:
+		return b.network.ConnectFile(th, file)
+	case binary.NativeEndian.Uint16(to) == unix.AF_NETLINK:
+		return ptrace.Answer(nil) // A routing socket sends to the kernel as it is.
+	default:
+		return ptrace.Answer(unix.EINVAL)
+	}
+	socket, err := b.borrow(th)
 	if err != nil {
 		file.Close()
 		return ptrace.Answer(err)
@@ -84,17 +94,20 @@ func connectFully(socket int, to []byte) error {
 	}
 }
 
-// borrow returns the tracer's own copy of one of the thread's descriptors.
-func (b *Broker) borrow(th *ptrace.Thread, fd int) (int, error) {
+// borrow returns the tracer's own copy of the socket in a call.
+func (b *Broker) borrow(th *ptrace.Thread) (int, error) {
 	if b.plan.Guards.Sockets != plan.SocketsBrokered {
 		return 0, unix.EACCES
+	}
+	if b.network != nil {
+		return b.network.Copy(th)
 	}
 	pidfd, err := openPidfd(th)
 	if err != nil {
 		return 0, err
 	}
 	defer unix.Close(pidfd)
-	return unix.PidfdGetfd(pidfd, fd, 0)
+	return unix.PidfdGetfd(pidfd, int(int32(th.Call.Args[0])), 0)
 }
 
 // openPidfd names the thread itself, as the first thread of its process may

@@ -52,7 +52,9 @@ func (b *Broker) change(th *ptrace.Thread, rule *seccomp.Rule, op *decode.FileOp
 	defer file.Close()
 	op.Target.Path = file.Path
 	switch {
-	case !b.plan.View.CanWrite(file.Path) && !isAnonymous(file.Path):
+	case th.Gone(): // Its number may have passed to a process of the host's.
+		return unix.ESRCH
+	case !b.plan.View.CanWrite(file.Path) && !isAnonymous(file.Path) && !b.terminals.owns(file):
 		b.reporter.RefusedChange(th, op, rule.Errno)
 		return rule.Errno
 	case op.Effect == seccomp.SetMode && b.plan.Guards.NoSetuid && op.Operand(0)&seccomp.SetuidBits != 0 && !file.Is(unix.S_IFDIR):

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,8 @@ const maxOwnSockets = 4096
 // ownSockets are the unix sockets that the run has bound. Each is known by
 // asking the socket, since its name may lead elsewhere by the time it is read.
 type ownSockets struct {
+	// mu is for a run with an emulated network, whose connections are made on the listener's thread.
+	mu sync.Mutex
 	// files are held open, so that no other file can take their inode numbers.
 	files map[decode.FileID]*decode.Handle
 	// names are for the sockets whose files the tracer lacks the capability to open.
@@ -41,12 +44,14 @@ func (b *Broker) adoptSocket(th *ptrace.Thread) {
 	if a, _ := decode.ReadAddress(th); a.Path == "" { // One that cannot be read has no path.
 		return
 	}
-	socket, err := b.borrow(th, int(int32(th.Call.Args[0])))
+	socket, err := b.borrow(th)
 	if err != nil {
 		return
 	}
 	defer unix.Close(socket)
 	own := &b.ownSockets
+	own.mu.Lock()
+	defer own.mu.Unlock()
 	if own.count() >= own.sweepAt {
 		own.sweep()
 	}
@@ -105,7 +110,7 @@ func (o *ownSockets) release() {
 	for _, file := range o.files {
 		file.Close()
 	}
-	*o = ownSockets{}
+	o.files, o.names = nil, nil
 }
 
 func isBound(name sys.SocketName, file sys.BoundFile) bool {
@@ -115,6 +120,8 @@ func isBound(name sys.SocketName, file sys.BoundFile) bool {
 
 // ownsSocket reports whether the socket behind file is one that the run has bound.
 func (b *Broker) ownsSocket(th *ptrace.Thread, file *decode.Handle) bool {
+	b.ownSockets.mu.Lock()
+	defer b.ownSockets.mu.Unlock()
 	if b.ownSockets.files[file.ID()] != nil {
 		return true
 	}

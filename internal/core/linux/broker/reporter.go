@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"net/netip"
 	"syscall"
 
 	"github.com/confine/confine/internal/core/linux/decode"
@@ -26,6 +27,10 @@ type Reporter interface {
 	RefusedChange(th *ptrace.Thread, op *decode.FileOp, errno syscall.Errno)
 	// RefusedConnection gets a destination, and the path of its file if it has one.
 	RefusedConnection(th *ptrace.Thread, to decode.Address, file string) syscall.Errno
+	// Unreachable gets an address that the emulated network does not lead to, and
+	// Unemulated an option or a call that it lacks. Any goroutine may call them.
+	Unreachable(to netip.AddrPort)
+	Unemulated(name string)
 	// Reached gets a limit for which the broker has cancelled a call.
 	Reached(limit plan.Feature)
 	// Signaled gets a signal that is about to be delivered.
@@ -53,6 +58,8 @@ func (silent) Answered(*ptrace.Thread, *seccomp.Rule, syscall.Errno) syscall.Err
 func (silent) Refused(*ptrace.Thread, *seccomp.Rule)                                  {}
 func (silent) RefusedChange(*ptrace.Thread, *decode.FileOp, syscall.Errno)            {}
 func (silent) RefusedConnection(*ptrace.Thread, decode.Address, string) syscall.Errno { return 0 }
+func (silent) Unreachable(netip.AddrPort)                                             {}
+func (silent) Unemulated(string)                                                      {}
 func (silent) Reached(plan.Feature)                                                   {}
 func (silent) Signaled(*ptrace.Thread, syscall.Signal)                                {}
 func (silent) Close()                                                                 {}

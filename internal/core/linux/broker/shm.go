@@ -40,7 +40,7 @@ func (b *Broker) redirectSharedMemory(th *ptrace.Thread, rule *seccomp.Rule) {
 			return
 		}
 		free -= uint64(len(moved)) + 1
-		if th.ID.Write(free, append([]byte(moved), 0)) == nil {
+		if th.Write(free, append([]byte(moved), 0)) == nil {
 			th.Call.Args[arg] = free
 		}
 	}

@@ -23,7 +23,6 @@ type Address struct {
 
 // ReadAddress copies the address that the thread's call names.
 func ReadAddress(th *ptrace.Thread) (Address, error) {
-	const maxSize = 128
 	args := &th.Call.Args
 	at, size := args[1], uint32(args[2])
 	switch th.Call.Nr {
@@ -36,6 +35,12 @@ func ReadAddress(th *ptrace.Thread) (Address, error) {
 		}
 		at, size = header[0], uint32(header[1])
 	}
+	return ReadAddressAt(th, at, size)
+}
+
+// ReadAddressAt copies an address from the thread's memory.
+func ReadAddressAt(th *ptrace.Thread, at uint64, size uint32) (Address, error) {
+	const maxSize = 128
 	if size < 2 || size > maxSize {
 		return Address{}, unix.EINVAL
 	}

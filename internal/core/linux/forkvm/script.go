@@ -256,7 +256,7 @@ func (s *Script) message(data Address, size, count int) (Address, []Cell) {
 // ReceiveDescriptors reads one byte from the control socket, with count descriptors.
 func (s *Script) ReceiveDescriptors(count int) []Cell {
 	header, cells := s.message(s.Words(0), 1, count)
-	s.Call(unix.SYS_RECVMSG, Int(ControlFD), header, Int(unix.MSG_CMSG_CLOEXEC))
+	s.Call(unix.SYS_RECVMSG, Int(ControlFD), header, Int(unix.MSG_CMSG_CLOEXEC), Int(0), Int(0), Int(sys.Mark))
 	return cells
 }
 
@@ -275,5 +275,5 @@ func (s *Script) Report(kind int32, values []Arg, fds ...Cell) {
 	for i, fd := range fds {
 		s.Set(cells[i], fd)
 	}
-	s.Call(unix.SYS_SENDMSG, Int(ControlFD), header, Int(unix.MSG_NOSIGNAL))
+	s.Call(unix.SYS_SENDMSG, Int(ControlFD), header, Int(unix.MSG_NOSIGNAL), Int(0), Int(0), Int(sys.Mark))
 }

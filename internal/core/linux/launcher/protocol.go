@@ -58,13 +58,13 @@ type Notice struct {
 	Outcome     plan.Outcome
 }
 
-// SocketMaker makes sockets in a run's network namespace.
+// SocketMaker makes sockets on a run's own network.
 type SocketMaker struct {
 	mu   sync.Mutex
 	Conn *wire.Conn
 }
 
-// Socket is safe for concurrent use.
+// Socket makes one in the run's network namespace. Like the other methods, it is safe for concurrent use.
 func (m *SocketMaker) Socket(domain, typ, proto int) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -116,7 +116,7 @@ func (b *sandbox) prepare(p *plan.Sandbox, terminal []int) *plan.Failure {
 		return failure
 	}
 	handed := slices.Clip(terminal)
-	if p.Network.Granted() {
+	if p.Network.Granted() && p.Isolation.OwnNetwork {
 		pair, err := wire.Pair()
 		if err != nil {
 			return plan.Fail(plan.Setup, "start the maker of sockets: %v", err)
@@ -186,7 +186,11 @@ func (b *sandbox) attach(p *plan.Sandbox, table *seccomp.Table) *plan.Failure {
 	if err != nil {
 		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
 	}
-	if p.Guards.Sockets == plan.SocketsBrokered {
+	if p.Guards.Loopback {
+		if err := b.openDoors(p.Network.Granted()); err != nil {
+			return plan.Fail(plan.Setup, "open the run's network: %v", err)
+		}
+	} else if p.Guards.Sockets == plan.SocketsBrokered {
 		fd, err := unix.PidfdGetfd(b.pidfd, forkvm.ControlFD, 0)
 		if err != nil {
 			return b.refused(plan.Borrowing, "borrow a descriptor of the command's", err)
@@ -262,13 +266,7 @@ func (b *sandbox) destroy() {
 	if b.children != nil {
 		b.children.Close()
 	}
-	if b.reaper == 0 {
-		return
-	}
-	_ = unix.Kill(b.reaper, unix.SIGKILL) // It is this process's child, and not yet reaped.
-	for {
-		if _, err := unix.Wait4(b.reaper, nil, unix.WALL, nil); !errors.Is(err, unix.EINTR) {
-			return
-		}
+	if b.reaper != 0 {
+		sys.KillChild(b.reaper)
 	}
 }

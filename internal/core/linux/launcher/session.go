@@ -13,6 +13,7 @@ import (
 	"github.com/confine/confine/internal/core/linux/broker"
 	"github.com/confine/confine/internal/core/linux/forkvm"
 	"github.com/confine/confine/internal/core/linux/meter"
+	"github.com/confine/confine/internal/core/linux/seccomp"
 	"github.com/confine/confine/internal/core/linux/setup"
 	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
@@ -86,7 +87,7 @@ func (s *session) start() {
 // only with the command: it would hold one of Go's processors, which set-up needs.
 func (s *session) takeListener(parcel wire.Parcel) {
 	var canary sys.Notification
-	if listener := sys.Listener(parcel.FDs[0]); listener.Receive(&canary) {
+	if listener := sys.Listener(parcel.FDs[0]); seccomp.For(s.Plan.Guards).NotifiesPaths() && listener.Receive(&canary) {
 		listener.Continue(canary.ID)
 	}
 	s.mu.Lock()
@@ -182,7 +183,7 @@ func (s *session) setUp(b *sandbox) (forkvm.Code, *plan.Failure) {
 		elsewhere.Wait()
 	}
 	prove := func(code *forkvm.Script) {
-		if p.Guards.Listen {
+		if p.Guards.Listen || p.Guards.Supply {
 			setup.HandOverListener(code)
 		}
 		setup.TryCanary(code, &p.Command, s.Streams, len(streams))
@@ -228,7 +229,7 @@ func (s *session) deny(d plan.Denial) {
 
 // follow reads the children' reports until the reaper has swept.
 func (s *session) follow(b *sandbox, launchCode forkvm.Code) {
-	out, stillborn := &s.outcome, false
+	out, stillborn, listens := &s.outcome, false, false
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -244,7 +245,13 @@ func (s *session) follow(b *sandbox, launchCode forkvm.Code) {
 		switch v := report.Values; report.Kind {
 		case setup.ReportListener:
 			s.takeListener(parcel)
+			listens = true
 		case setup.ReportCanary:
+			if s.Plan.Guards.Supply && !listens {
+				out.Failure = plan.Fail(plan.Unavailable, "get a seccomp listener: the host refuses it").Lacking(plan.Listening)
+				s.signal(unix.SIGKILL)
+				continue
+			}
 			s.offer(launchCode, syscall.Errno(max(-v[0], 0)))
 		case forkvm.ReportFailed:
 			// A process that died of a failed step cannot be traced either, which is no fault of the host's.

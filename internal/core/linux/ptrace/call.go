@@ -47,7 +47,7 @@ const (
 	cancel  sequel = iota // give it result instead
 	proceed               // let it run
 	watch                 // let it run, and look at its result
-	hold                  // leave the thread stopped until its Task is done
+	hold                  // leave it alone, as something else answers it
 )
 
 // Proceed lets a call run.
@@ -58,6 +58,14 @@ func Watch() Decision { return Decision{then: watch} }
 
 // Answer cancels a call, and has it succeed or fail with err.
 func Answer(err error) Decision { return Decision{cancel, -int64(Errno(err))} }
+
+// Return cancels a call, and has it return value or fail with err.
+func Return(value int64, err error) Decision {
+	if err != nil {
+		return Answer(err)
+	}
+	return Decision{cancel, value}
+}
 
 // Errno returns what a thread sees of err, which is zero for nil.
 func Errno(err error) syscall.Errno {
@@ -105,7 +113,9 @@ func (t *Tracer) leave(th *Thread) error {
 		return err
 	}
 	t.settle(th)
+	th.waited = th.passed && exit.Nr == sys.RestartUnlessHandled
 	result := t.handler.Leave(th, exit.Nr)
+	th.Memo = nil
 	if result != exit.Nr || th.Call != th.asked {
 		if err := th.ID.Finish(th.asked.Nr, th.asked.Args, result); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -25,7 +26,10 @@ type listening struct {
 	over    bool
 	// These are guarded by the tracer's mu. A summoned thread has a SIGSTOP of
 	// the listener's pending, and a watched one stops when its call returns.
-	summoned, watched map[sys.Tracee]bool
+	// A passed one is watched, and has left the queue.
+	summoned, watched, passed map[sys.Tracee]bool
+	// deferred counts the calls that wait for a later answer.
+	deferred atomic.Int32
 }
 
 // Listen serves a filter's notifications, and closes fd once no process has the
@@ -50,13 +54,17 @@ func (t *Tracer) Listen(fd int) {
 func (t *Tracer) serve(listener sys.Listener) {
 	listener.HandOverDirectly(true)
 	var n sys.Notification
-	th := &Thread{waits: func() bool { return listener.Waits(n.ID) }}
+	th := &Thread{notice: new(notice)}
 	for listener.Receive(&n) {
 		// Another caller than the last may be from another processor. Woken on this
 		// one, the jobs of a parallel build would end up sharing it.
 		elsewhere := th.ID != 0 && th.ID != sys.Tracee(n.Thread)
 		th.ID, th.Call.Nr, th.Call.Args = sys.Tracee(n.Thread), int64(n.Nr), n.Args
+		*th.notice = notice{listener: listener, id: n.ID, deferred: &t.deferred}
 		d := t.notified(th)
+		if d.then == hold {
+			continue
+		}
 		if d.then == watch {
 			d = t.summon(th)
 		}
@@ -95,8 +103,12 @@ func (t *Tracer) stopServing() {
 func (t *Tracer) summon(th *Thread) Decision {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.watched[th.ID] {
+		t.passed[th.ID] = true
+		return Proceed()
+	}
 	// A thread that still waits is not dead, and bury needs the lock, so the number stays its own.
-	if t.watched[th.ID] || th.Gone() || th.ID.Signal(unix.SIGSTOP) != nil {
+	if th.Gone() || th.ID.Signal(unix.SIGSTOP) != nil {
 		return Proceed()
 	}
 	t.summoned[th.ID] = true
@@ -128,19 +140,21 @@ func (t *Tracer) setWatched(th *Thread, watched bool) {
 	if watched {
 		t.watched[th.ID] = true
 	} else {
+		th.passed = t.passed[th.ID]
 		delete(t.watched, th.ID)
+		delete(t.passed, th.ID)
 	}
 }
 
 // deliver passes a signal on. One that has taken a call out of the listener's
 // queue must not make it fail with EINTR, as it never would outside.
-func (t *Tracer) deliver(th *Thread, signal syscall.Signal) error {
+func (t *Tracer) deliver(th *Thread, signal syscall.Signal, waited bool) error {
 	if signal == unix.SIGSTOP && t.wasSummoned(th) {
 		th.returning = true
 		return th.ID.Request(unix.PTRACE_SYSCALL, 0)
 	}
 	t.handler.Signaled(th, signal)
-	if t.listens.Load() && th.ID.Interrupted(&th.Call) && t.handler.WasQueued(th) {
+	if t.listens.Load() && !waited && th.ID.Interrupted(&th.Call) && t.handler.WasQueued(th) {
 		if err := th.ID.Finish(th.Call.Nr, th.Call.Args, sys.RestartAlways); err != nil {
 			return err
 		}

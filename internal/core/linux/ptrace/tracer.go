@@ -53,7 +53,7 @@ type Tracer struct {
 // watchExits, each thread stops once more on its way out.
 func Attach(pid int, watchExits bool) (*Tracer, error) {
 	t := &Tracer{threads: map[sys.Tracee]*Thread{}, early: map[sys.Tracee]bool{}, processes: map[int]bool{}}
-	t.summoned, t.watched = map[sys.Tracee]bool{}, map[sys.Tracee]bool{}
+	t.summoned, t.watched, t.passed = map[sys.Tracee]bool{}, map[sys.Tracee]bool{}, map[sys.Tracee]bool{}
 	wanted := uintptr(options)
 	if watchExits {
 		wanted |= unix.PTRACE_O_TRACEEXIT
@@ -109,8 +109,8 @@ func (t *Tracer) stopped(event sys.Event) error {
 		event.Collect()
 		return kill(th.ID)
 	}
-	returning := th.returning
-	th.returning = false
+	returning, waited := th.returning, th.waited
+	th.returning, th.waited = false, false
 	t.setWatched(th, false)
 	switch event.Ptrace {
 	case unix.PTRACE_EVENT_SECCOMP:
@@ -142,7 +142,7 @@ func (t *Tracer) stopped(event sys.Event) error {
 	default:
 		switch {
 		case event.Signal != atCall:
-			return t.deliver(th, event.Signal)
+			return t.deliver(th, event.Signal, waited)
 		case returning:
 			return t.enter(th, t.handler.Summoned)
 		default:
@@ -197,6 +197,7 @@ func (t *Tracer) forget(id sys.Tracee) {
 	defer t.mu.Unlock()
 	delete(t.summoned, id)
 	delete(t.watched, id)
+	delete(t.passed, id)
 }
 
 func (t *Tracer) end() {

@@ -91,7 +91,7 @@ func TestTheFilterIsTheTable(t *testing.T) {
 			if got := run(sys.AuditArch, nr, args); got != want {
 				t.Fatalf("%+v: call %d%x gives %#x, and the table says %#x", guards, nr, args, got, want)
 			}
-			if rule != nil && rule.Notifies() {
+			if rule != nil && table.Notifies(rule) {
 				want = unix.SECCOMP_RET_USER_NOTIF
 			}
 			if listening != nil && listening(sys.AuditArch, nr, args) != want {

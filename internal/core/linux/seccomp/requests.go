@@ -64,6 +64,15 @@ func (b *builder) requests() {
 		b.refuse(unix.SYS_IOCTL, "ioctl(FIOSETOWN)", unix.EPERM, "it aims signals at any process", is(1, setOwnerRequest))
 		b.refuse(unix.SYS_IOCTL, "ioctl(SIOCSPGRP)", unix.EPERM, "it aims signals at any process", is(1, unix.SIOCSPGRP))
 	}
+	if b.Supply {
+		b.add(Rule{Nr: unix.SYS_IOCTL, Do: Supply}, is(1, unix.TIOCGPTPEER))
+		b.add(Rule{Nr: unix.SYS_IOCTL, Do: Supply}, is(1, unix.TIOCSCTTY), marked())
+	}
+	for _, request := range []uint32{unix.SIOCGIFADDR, unix.SIOCGIFDSTADDR, unix.SIOCGIFBRDADDR, unix.SIOCGIFNETMASK} {
+		if b.Loopback {
+			b.add(Rule{Nr: unix.SYS_IOCTL, Do: Emulate}, is(1, request))
+		}
+	}
 	b.add(flags, is(1, unix.FS_IOC_SETFLAGS))
 	b.add(flags, is(1, SetXattrRequest))
 	b.otherRequests()

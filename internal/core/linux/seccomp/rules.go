@@ -46,10 +46,10 @@ func For(g plan.Guards) *Table {
 	if g.SharedHost {
 		b.neighbours()
 	}
-	table := &Table{rules: b.sorted(), traced: g.Trace}
+	table := &Table{rules: b.sorted(), traced: g.Trace, paths: g.Listen && sys.CanRestartCalls}
 	table.filter = table.compile()
-	if g.Trace && g.Listen && sys.CanRestartCalls {
-		table.listening = (&Table{rules: table.rules, traced: true, notifies: true}).compile()
+	if g.Trace && (table.paths || g.Supply) {
+		table.listening = (&Table{rules: table.rules, traced: true, notifies: true, paths: table.paths}).compile()
 	}
 	tables.Store(g, table)
 	return table
@@ -75,6 +75,10 @@ var reasons = [...]string{
 	Unpack:        "its flags are in memory, which a filter cannot read",
 	AskForAccess:  "an open that asks for no access passes by Landlock",
 	Pretend:       "a substitute socket must get as far as naming its destination, to be reported",
+	VetObject:     "System V objects are the host's, and an id is in a register",
+	NamePeer:      "the kernel would give the peer's unix address",
+	Emulate:       "the run's internet sockets are unix sockets",
+	Supply:        "Landlock cannot tell the run's own terminals from the host's",
 }
 
 func (b *builder) add(r Rule, when ...Cond) {
@@ -190,58 +194,21 @@ func (b *builder) files() {
 			// This truncates without asking for the right to write.
 			rule(BrokerPath, unix.EACCES, masked(call.Flags, unix.O_PATH|unix.O_TRUNC|unix.O_ACCMODE, unix.O_TRUNC))
 		}
+		if b.Supply && call.Effect == Opens && call.Nr != unix.SYS_OPENAT2 {
+			rule(Supply, 0, marked())
+		}
 		switch {
 		case call.Nr == unix.SYS_OPENAT2 && (b.NoSetuid || b.SharedHost || b.BrokerTruncate):
 			b.add(Rule{Nr: call.Nr, Do: Unpack, Errno: unix.ENOSYS, Name: "openat2", Path: call})
 		case b.SharedHost && call.Effect.Metadata(), b.BrokerTruncate && call.Effect == Truncates:
 			rule(BrokerPath, unix.EPERM)
-		case openFlags && b.WatchReads:
+		case openFlags && (b.WatchReads || b.Supply):
 			rule(WatchPath, 0, masked(call.Flags, unix.O_PATH, 0))
 		case openFlags:
 			rule(WatchPath, 0, anyOf(call.Flags, Writing))
 		case call.Effect != Runs || b.WatchReads:
 			rule(WatchPath, 0)
 		}
-	}
-}
-
-func (b *builder) sockets() {
-	const unvetted = "a datagram names its own destination, where no connect can be vetted"
-	socket := func(do Action, errno syscall.Errno, why string, when ...Cond) {
-		b.add(Rule{Nr: unix.SYS_SOCKET, Do: do, Errno: errno, Why: why}, when...)
-	}
-	local := is(0, unix.AF_UNIX)
-	if b.Sockets != plan.SocketsLandlock {
-		datagram := []Cond{local, not(masked(1, SocketType, unix.SOCK_STREAM)), not(masked(1, SocketType, unix.SOCK_SEQPACKET))}
-		socket(Substitute, unix.EACCES, unvetted, datagram...)
-		b.add(Rule{Nr: unix.SYS_SOCKETPAIR, Do: Substitute, Errno: unix.EACCES, Why: unvetted}, datagram...)
-	}
-	if b.Sockets == plan.SocketsClosed && !b.Offline {
-		socket(Substitute, unix.EACCES, "nothing else keeps it from the host's socket files", local)
-	}
-	socket(Allow, 0, "what it connects to is checked", local)
-	for _, domain := range []uint32{unix.AF_INET, unix.AF_INET6} {
-		if b.Offline {
-			socket(Substitute, unix.EACCES, "it would be on the host's network", is(0, domain))
-		} else {
-			socket(Allow, 0, "the network is the run's own, or is granted", is(0, domain))
-		}
-	}
-	socket(Allow, 0, "programs list the network's interfaces with it", is(0, unix.AF_NETLINK), is(2, unix.NETLINK_ROUTE))
-	b.refuse(unix.SYS_SOCKET, "socket(AF_NETLINK)", unix.EPROTONOSUPPORT, "only routing queries are needed", is(0, unix.AF_NETLINK))
-	b.refuse(unix.SYS_SOCKET, "socket(AF_VSOCK)", unix.EAFNOSUPPORT, "it reaches the hypervisor from any namespace", is(0, unix.AF_VSOCK))
-	b.refuse(unix.SYS_SOCKET, "socket", unix.EAFNOSUPPORT, "socket families are allowed by list")
-	b.refuse(unix.SYS_SOCKETPAIR, "socketpair", unix.EAFNOSUPPORT, "socket families are allowed by list", not(local))
-
-	if b.Sockets == plan.SocketsBrokered || b.Sockets == plan.SocketsClosed && b.Offline {
-		b.add(Rule{Nr: unix.SYS_CONNECT, Do: BrokerConnect, Errno: unix.EACCES})
-	}
-	for _, nr := range []int64{unix.SYS_CONNECT, unix.SYS_BIND, unix.SYS_SENDMSG, unix.SYS_SENDMMSG} {
-		b.add(Rule{Nr: nr, Do: WatchAddress})
-	}
-	b.add(Rule{Nr: unix.SYS_SENDTO, Do: WatchAddress}, isNot(5, 0))
-	if b.Offline {
-		b.add(Rule{Nr: unix.SYS_SETSOCKOPT, Do: Pretend}, isNot(1, unix.SOL_SOCKET), isNot(1, unix.SOL_NETLINK))
 	}
 }
 
@@ -272,7 +239,11 @@ func (b *builder) neighbours() {
 		unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP,
 		unix.SYS_SEMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL,
 	} {
-		b.refuse(nr, "System V IPC", unix.EPERM, "its objects are the host's")
+		b.add(Rule{Nr: nr, Do: VetObject, Errno: unix.EPERM, Name: "System V IPC"})
+	}
+	if b.Supply {
+		const unreadable = "the helper could no longer read the process's calls, and core files are off anyway"
+		b.add(Rule{Nr: unix.SYS_PRCTL, Do: Ignore, Why: unreadable}, is(0, unix.PR_SET_DUMPABLE), is(1, 0))
 	}
 	b.refuse(unix.SYS_MQ_OPEN, "mq_open", unix.EPERM, "message queues are the host's")
 	b.refuse(unix.SYS_MQ_UNLINK, "mq_unlink", unix.EPERM, "message queues are the host's")

@@ -15,7 +15,7 @@ import (
 type Action uint8
 
 // The filter itself settles Allow, Ignore and Fail. Every other action goes to
-// the tracer. Without a tracer, a call whose rule has an errno fails with it, and
+// the helper. Without a tracer, a call whose rule has an errno fails with it, and
 // the rest are allowed.
 const (
 	Allow  Action = iota
@@ -39,6 +39,12 @@ const (
 	AskForAccess  // have an open ask to read and write, so that Landlock checks it
 	Substitute    // hand out a socket of a harmless kind instead
 	Pretend       // like Ignore, but only under a tracer
+	VetObject     // allow it only on a System V object of the run
+	NamePeer      // give the peer of an emulated socket its address
+
+	// These two go to the listener, and fail without one.
+	Emulate // perform it on the run's emulated network
+	Supply  // hand over a descriptor that the run may not open for itself
 )
 
 // Cond tests the low 32 bits of an argument, which is all that the kernel reads of an int.
@@ -53,6 +59,8 @@ type Cond struct {
 func is(arg int, value uint32) Cond    { return masked(arg, ^uint32(0), value) }
 func isNot(arg int, value uint32) Cond { return not(is(arg, value)) }
 func anyOf(arg int, bits uint32) Cond  { return not(masked(arg, bits, 0)) }
+
+func marked() Cond { return is(sys.MarkArg, sys.Mark) }
 
 func masked(arg int, mask, value uint32) Cond { return Cond{Arg: arg, Mask: mask, Value: value} }
 
@@ -96,8 +104,8 @@ type Table struct {
 	// rules is sorted by number, and otherwise in order of precedence.
 	rules  []*Rule
 	traced bool
-	// notifies says that the rules which can be served by a listener go to one.
-	notifies          bool
+	// notifies says that the filter has a listener, and paths that calls on paths go to it.
+	notifies, paths   bool
 	filter, listening []unix.SockFilter
 }
 
@@ -117,9 +125,15 @@ func (t *Table) ListeningFilter() []unix.SockFilter { return t.listening }
 // Notifies reports whether a listener, if there is one, gets the rule's calls. It
 // cannot rewrite a call, as an open that the broker splits needs. A program that
 // is run stops for the tracer in any case.
-func (r *Rule) Notifies() bool {
-	return r.Do == WatchPath && r.Path.Effect != Runs || r.Do == BrokerPath && r.Path.Effect != Opens
+func (t *Table) Notifies(r *Rule) bool {
+	onPath := r.Do == WatchPath && r.Path.Effect != Runs || r.Do == BrokerPath && r.Path.Effect != Opens
+	return r.needsListener() || t.paths && onPath
 }
+
+// NotifiesPaths reports whether a listener gets calls on paths.
+func (t *Table) NotifiesPaths() bool { return t.paths }
+
+func (r *Rule) needsListener() bool { return r.Do == Emulate || r.Do == Supply }
 
 // Match returns the rule that decides a call, or nil.
 func (t *Table) Match(nr int64, args *sys.Args) *Rule {
@@ -136,8 +150,10 @@ func (t *Table) verdict(r *Rule) uint32 {
 	switch {
 	case r.Do == Ignore:
 		return unix.SECCOMP_RET_ERRNO
-	case t.notifies && r.Notifies():
+	case t.notifies && t.Notifies(r):
 		return unix.SECCOMP_RET_USER_NOTIF
+	case r.needsListener():
+		return unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
 	case t.traced && r.Do != Allow && r.Do != Fail:
 		return unix.SECCOMP_RET_TRACE
 	case r.Errno != 0:

@@ -100,7 +100,7 @@ func ownNetwork(s *forkvm.Script) {
 func Build(s *forkvm.Script, p *plan.Sandbox, hasTerminal bool) {
 	var terminal, makerSocket forkvm.Cell
 	s.Doing("receive descriptors", "")
-	switch granted := p.Network.Granted(); {
+	switch granted := p.Network.Granted() && p.Isolation.OwnNetwork; {
 	case hasTerminal && granted:
 		both := s.ReceiveDescriptors(2)
 		terminal, makerSocket = both[0], both[1]

@@ -3,6 +3,7 @@
 package sys
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"unsafe"
@@ -103,4 +104,20 @@ func KernelAtLeast(major, minor int) bool {
 	}
 	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &have[0], &have[1])
 	return err == nil && (have[0] > major || have[0] == major && have[1] >= minor)
+}
+
+// Numbers makes a system call whose arguments are all numbers.
+func Numbers(nr int64, a, b, c uint64) (int64, error) {
+	result, _, errno := unix.Syscall(uintptr(nr), uintptr(a), uintptr(b), uintptr(c))
+	return int64(result), errorOf(errno)
+}
+
+// KillChild kills and reaps a child of this process that has not been reaped.
+func KillChild(pid int) {
+	_ = unix.Kill(pid, unix.SIGKILL) // It cannot fail for such a child.
+	for {
+		if _, err := unix.Wait4(pid, nil, unix.WALL, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
 }

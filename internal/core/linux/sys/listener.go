@@ -76,8 +76,29 @@ func (l Listener) Continue(id uint64) {
 	l.send(&response{id: id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
 }
 
-// Answer cancels a call, and gives it a negated errno, or zero.
-func (l Listener) Answer(id uint64, result int64) { l.send(&response{id: id, errno: int32(result)}) }
+// Answer cancels a call, and gives it a result or a negated errno.
+func (l Listener) Answer(id uint64, result int64) {
+	l.send(&response{id: id, value: max(result, 0), errno: int32(min(result, 0))})
+}
+
+// Addition is a descriptor to copy into the process whose call waits.
+type Addition struct {
+	ID uint64
+	// Flags are those of SECCOMP_IOCTL_NOTIF_ADDFD, and FileFlags is O_CLOEXEC or zero.
+	Flags, FD, At, FileFlags uint32
+}
+
+// Add returns the number of the copy. The calling thread must be locked.
+func (l Listener) Add(a Addition) (int, error) {
+	// Interrupted, an addition that answers the call would leave it with descriptor 0.
+	all, old := unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, unix.Sigset_t{}
+	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &old); err != nil {
+		return 0, err
+	}
+	fd, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_ADDFD, uintptr(unsafe.Pointer(&a)))
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &old, nil) // The same call has just worked.
+	return int(fd), errorOf(errno)
+}
 
 func (l Listener) send(r *response) {
 	for errors.Is(l.request(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(r)), unix.EINTR) { // Otherwise it fails only for the dead.

@@ -100,6 +100,7 @@ func (t Tracee) checkProtection(address uint64, size int, permission rune) error
 type Mapping struct {
 	Start, End  uint64
 	Permissions string
+	Inode       uint64
 	// Path is the mapped file's, if there is one. A newline in it appears as \012.
 	Path string
 }
@@ -113,7 +114,8 @@ func Mappings(pid int) ([]Mapping, error) {
 	var mappings []Mapping
 	for line := range strings.Lines(string(text)) {
 		var m Mapping
-		if _, err := fmt.Sscanf(line, "%x-%x %s", &m.Start, &m.End, &m.Permissions); err != nil {
+		var offset, device string
+		if _, err := fmt.Sscanf(line, "%x-%x %s %s %s %d", &m.Start, &m.End, &m.Permissions, &offset, &device, &m.Inode); err != nil {
 			return nil, err
 		}
 		if at := strings.IndexByte(line, '/'); at >= 0 {

@@ -14,6 +14,10 @@ import (
 // Args are the arguments of a system call.
 type Args [6]uint64
 
+// Mark, in the argument MarkArg of a call that has fewer, tells the filter that the call
+// is confine's own. It chooses who serves the call, so the command gains nothing by it.
+const Mark, MarkArg = 0x636f6e66, 5
+
 // Call is a traced thread's system call, as PTRACE_GET_SYSCALL_INFO gives it.
 type Call struct {
 	_     [2]uint64

@@ -1,0 +1,205 @@
+//go:build linux && (amd64 || arm64)
+
+package loopback
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/ptrace"
+	"github.com/confine/confine/internal/core/linux/sys"
+)
+
+// backlogPatience is how long a TCP connection waits for room in a backlog.
+const backlogPatience = 5 * time.Second
+
+func newStream(kind, flags int) (int, error) {
+	return unix.Socket(unix.AF_UNIX, kind|flags&unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+}
+
+// take returns the helper's copy of the socket in a call, for the caller to close.
+// If that has been let go, the thread gets a new socket in place of its own.
+func (n *Network) take(th *ptrace.Thread, s *socket) (int, error) {
+	if fd := s.copy; fd >= 0 {
+		s.copy = -1
+		return fd, nil
+	}
+	at := th.Call.Args[0]
+	flags := th.Flags(at)
+	fd, err := newStream(s.kind, flags)
+	if err != nil {
+		return 0, err
+	}
+	if err := th.Swap(fd, int(int32(at)), flags); err != nil {
+		unix.Close(fd)
+		return 0, err
+	}
+	delete(n.sockets, s.inode)
+	n.remember(s, inodeOf(fd))
+	return fd, nil
+}
+
+// connectNow connects fd to a socket file, or fails with EAGAIN if its backlog is full.
+func connectNow(fd int, file *decode.Handle) (blocking bool, err error) {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if err != nil {
+		return false, err
+	}
+	blocking = flags&unix.O_NONBLOCK == 0
+	if blocking {
+		// These cannot fail on a descriptor that is held.
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags|unix.O_NONBLOCK)
+		defer func() { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) }()
+	}
+	return blocking, sys.Connect(fd, file.Address())
+}
+
+// dial is one connection that is being made. It has the socket's descriptor until close.
+type dial struct {
+	*Network
+	client   *socket
+	fd       int
+	from, to name
+	ticket   ticket
+}
+
+func (n *Network) newDial(s *socket, fd int, to name) (*dial, error) {
+	d := &dial{Network: n, client: s, fd: fd, from: s.source(to), to: to}
+	if s.bound || s.family == unix.AF_UNIX {
+		return d, nil
+	}
+	number, err := n.freePort(s)
+	d.from.ip = netip.AddrPortFrom(d.from.ip.Addr(), number)
+	return d, err
+}
+
+// try makes one attempt. The network is locked, except while the kernel connects:
+// the run could make that block, until its own listener is closed.
+func (d *dial) try() (blocking bool, err error) {
+	for {
+		server := d.receiver(d.client, d.from, d.to)
+		switch {
+		case server == nil:
+			return false, d.noReceiver(d.to)
+		case len(server.backlog) > 2*unix.SOMAXCONN:
+			return true, unix.EAGAIN
+		}
+		if blocking, err = d.reach(server); !errors.Is(err, unix.ECONNREFUSED) {
+			return blocking, err
+		}
+		d.forget(server)
+	}
+}
+
+func (d *dial) reach(server *socket) (blocking bool, err error) {
+	if d.ticket == 0 && !server.door {
+		d.lastTicket++
+		if err := unix.Bind(d.fd, d.lastTicket.address()); err != nil {
+			return false, err
+		}
+		d.ticket = d.lastTicket
+	}
+	file := &decode.Handle{}
+	if file.FD, err = unix.FcntlInt(uintptr(server.file.FD), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return false, err
+	}
+	defer file.Close()
+	if !server.door {
+		server.backlog[d.ticket] = &socket{
+			family: server.family, kind: server.kind, local: d.to, peer: d.from, connected: true, options: maps.Clone(server.options), copy: -1,
+		}
+	}
+	d.mu.Unlock()
+	blocking, err = connectNow(d.fd, file)
+	if err == nil && server.door {
+		// The gateway leaves a byte unread, so that it can reset the connection.
+		_, _ = unix.SendmsgN(d.fd, []byte{0}, nil, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) // It fails only if the gateway has closed.
+	}
+	d.mu.Lock()
+	if err != nil {
+		delete(server.backlog, d.ticket)
+		return blocking, err
+	}
+	d.client.peer, d.client.connected = d.to, true
+	if d.client.family != unix.AF_UNIX {
+		d.client.local = d.from
+	}
+	return blocking, nil
+}
+
+// connectStream never says EINPROGRESS: the kernel would wake nobody when it is done.
+func (n *Network) connectStream(th *ptrace.Thread, s *socket, to name) ptrace.Decision {
+	if s.connected || s.listener != nil {
+		return ptrace.Answer(unix.EISCONN)
+	}
+	if n.receiver(s, name{}, to) == nil {
+		s.release() // A socket that has failed is usually closed next.
+		return ptrace.Answer(n.noReceiver(to))
+	}
+	fd, err := n.take(th, s)
+	if err != nil {
+		return ptrace.Answer(err)
+	}
+	blocking := false
+	d, err := n.newDial(s, fd, to)
+	if err == nil {
+		blocking, err = d.try()
+	}
+	isTCP, deadline := s.family != unix.AF_UNIX, time.Now().Add(backlogPatience)
+	if !errors.Is(err, unix.EAGAIN) || !isTCP && !blocking {
+		unix.Close(fd)
+		return ptrace.Answer(err)
+	}
+	return th.Defer(!isTCP, func() (bool, error) {
+		if isTCP && time.Now().After(deadline) {
+			return true, unix.ETIMEDOUT
+		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		_, err := d.try()
+		return !errors.Is(err, unix.EAGAIN), err
+	}, func(error) { unix.Close(fd) })
+}
+
+// ConnectFile connects the unix socket in a call to a file that has been vetted, and closes that.
+func (n *Network) ConnectFile(th *ptrace.Thread, file *decode.Handle) ptrace.Decision {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s := n.find(th)
+	fd, err := 0, error(unix.EISCONN) // Every unix socket that is not in use is known.
+	if s != nil && s.family == unix.AF_UNIX && !s.connected && s.listener == nil {
+		fd, err = n.take(th, s)
+	}
+	if err != nil {
+		file.Close()
+		return ptrace.Answer(err)
+	}
+	return th.Defer(true, func() (bool, error) {
+		blocking, err := connectNow(fd, file)
+		return !blocking || !errors.Is(err, unix.EAGAIN), err
+	}, func(err error) {
+		unix.Close(fd)
+		file.Close()
+		if err == nil { // Defer itself reports only failures, so the network is not locked.
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			n.forget(s)
+		}
+	})
+}
+
+// Copy returns a descriptor of the unix socket in a call, if that is not yet in use.
+func (n *Network) Copy(th *ptrace.Thread) (int, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s := n.find(th)
+	if s == nil || s.copy < 0 {
+		return 0, unix.EBADF
+	}
+	return unix.FcntlInt(uintptr(s.copy), unix.F_DUPFD_CLOEXEC, 0)
+}

@@ -1,0 +1,249 @@
+//go:build linux && (amd64 || arm64)
+
+package loopback
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/ptrace"
+)
+
+// Config is what a Network needs of its run. Any goroutine may call the functions.
+type Config struct {
+	// Folder is one that the run cannot write.
+	Folder string
+	// Processes lists the run's live processes.
+	Processes func() []int
+	// Unreachable hears of an attempt on an address that is not the run's.
+	Unreachable func(netip.AddrPort)
+	// Unemulated hears the name of an option or a call that has been refused.
+	Unemulated func(string)
+}
+
+// Network is the sockets of one run. It is safe for concurrent use.
+type Network struct {
+	config Config
+	// hostAddrs count as the run's own, since programs find them by listing interfaces.
+	hostAddrs func() []netip.Addr
+	// buffer returns room for one datagram, which mu guards.
+	buffer func() []byte
+	pumps  sync.WaitGroup
+
+	mu      sync.Mutex
+	closed  bool
+	sockets map[inode]*socket
+	ports   map[port][]*socket
+	// doors holds the addresses at which the gateway listens.
+	doors map[netip.Addr]bool
+	// held are the sockets of which the helper may have a copy, oldest first.
+	held []*socket
+	// descriptors counts those that are kept for listeners and datagram sockets.
+	descriptors int
+	// churn is how much has been made since the last sweep, and sweepAt how much starts the next.
+	churn, sweepAt int
+	lastPort       uint16
+	// lastTicket is random at first, as the names made of it share the host's abstract namespace.
+	lastTicket ticket
+}
+
+type inode uint64
+
+// socket is what one of the run's sockets pretends to be.
+type socket struct {
+	inode        inode
+	family, kind int
+	local, peer  name
+	// bound says that it has a place in Network.ports, and gone that it has been forgotten.
+	bound, connected, gone bool
+	options                map[option]int32
+	// copy is the helper's descriptor of a stream socket that is not yet in use, or -1.
+	// One that was kept longer would keep the socket open after the run has closed it.
+	copy int
+	// seenAt is the entry in /proc through which the run last used it.
+	seenAt string
+	// missed says that the last sweep did not find it.
+	missed bool
+	// door says that it is the gateway's.
+	door bool
+	*listener
+	*mailbox
+}
+
+const (
+	maxHeld        = 128
+	maxDescriptors = 4096
+	leastSweep     = 4096
+)
+
+// New returns an empty network.
+func New(config Config) *Network {
+	return &Network{
+		config: config, hostAddrs: sync.OnceValue(interfaceAddrs),
+		buffer:  sync.OnceValue(func() []byte { return make([]byte, TagSize+maxDatagram) }),
+		sockets: map[inode]*socket{}, ports: map[port][]*socket{}, doors: map[netip.Addr]bool{}, sweepAt: leastSweep,
+		lastTicket: ticket(rand.Uint64()),
+	}
+}
+
+// Close passes on the datagrams that have been written, and releases every descriptor.
+func (n *Network) Close() {
+	n.mu.Lock()
+	for _, s := range n.sockets {
+		if s.mailbox != nil && !s.door {
+			n.pump(s)
+		}
+	}
+	for _, s := range n.sockets {
+		n.forget(s)
+	}
+	n.closed = true
+	n.mu.Unlock()
+	n.pumps.Wait()
+}
+
+func inodeOf(fd int) inode {
+	var stat unix.Stat_t
+	_ = unix.Fstat(fd, &stat) // It cannot fail on a descriptor that is held.
+	return inode(stat.Ino)
+}
+
+// inodeAt returns the inode of the socket at an entry in /proc, or zero.
+func inodeAt(entry string) inode {
+	var link [32]byte
+	size, _ := unix.Readlink(entry, link[:]) // What cannot be read is no socket of the network's.
+	digits, isSocket := bytes.CutPrefix(link[:max(size-1, 0)], []byte("socket:["))
+	number, err := strconv.ParseUint(string(digits), 10, 64)
+	if !isSocket || err != nil {
+		return 0
+	}
+	return inode(number)
+}
+
+// find returns the socket in the call's first argument, or nil if it is not emulated.
+func (n *Network) find(th *ptrace.Thread) *socket {
+	if len(n.sockets) == 0 {
+		return nil
+	}
+	entry := th.Descriptor(th.Call.Args[0])
+	s := n.sockets[inodeAt(entry)]
+	if s != nil {
+		s.seenAt, s.missed = entry, false
+	}
+	return s
+}
+
+func (n *Network) remember(s *socket, id inode) {
+	n.churn++
+	if n.churn > n.sweepAt {
+		n.sweep()
+	}
+	s.inode, n.sockets[id] = id, s
+}
+
+// spend counts a descriptor that the helper is about to keep.
+func (n *Network) spend() error {
+	const weight = 32
+	n.churn += weight
+	if n.descriptors == maxDescriptors {
+		n.sweep()
+	}
+	if n.descriptors == maxDescriptors || n.closed {
+		return unix.ENOBUFS
+	}
+	n.descriptors++
+	return nil
+}
+
+func (n *Network) forget(s *socket) {
+	if s.gone {
+		return
+	}
+	s.gone = true
+	s.release()
+	n.unbind(s)
+	delete(n.sockets, s.inode)
+	switch {
+	case s.listener != nil:
+		s.file.Close()
+		n.descriptors--
+	case s.mailbox != nil:
+		s.stopPump()
+		n.descriptors--
+	}
+}
+
+// hold keeps fd as the socket's copy. The oldest copy makes room.
+func (n *Network) hold(s *socket, fd int) {
+	if len(n.held) == maxHeld {
+		n.held = slices.DeleteFunc(n.held, func(h *socket) bool { return h.copy < 0 })
+	}
+	if len(n.held) == maxHeld {
+		n.held[0].release()
+		n.held = slices.Delete(n.held, 0, 1)
+	}
+	s.copy, n.held = fd, append(n.held, s)
+}
+
+func (s *socket) release() {
+	if s.copy >= 0 {
+		unix.Close(s.copy)
+		s.copy = -1
+	}
+}
+
+// isOpen reports whether anyone still has the socket. The helper is not told of a close.
+func (n *Network) isOpen(s *socket, open func() map[inode]bool) bool {
+	switch {
+	case s.listener != nil:
+		return !errors.Is(s.file.ProbeSocket(), unix.ECONNREFUSED)
+	case s.mailbox != nil:
+		return s.events()&unix.POLLHUP == 0
+	default:
+		return inodeAt(s.seenAt) == s.inode || open()[s.inode]
+	}
+}
+
+// survey returns a function that lists the sockets of all the run's processes, when it is first called.
+func (n *Network) survey() func() map[inode]bool {
+	return sync.OnceValue(func() map[inode]bool {
+		open := map[inode]bool{}
+		for _, pid := range n.config.Processes() {
+			folder := "/proc/" + strconv.Itoa(pid) + "/fd/"
+			entries, _ := os.ReadDir(folder) // A process that is gone has none.
+			for _, entry := range entries {
+				open[inodeAt(folder+entry.Name())] = true
+			}
+		}
+		return open
+	})
+}
+
+// sweep forgets the sockets that have been closed. A stream has a second chance,
+// as one that is on its way to another process shows in neither.
+func (n *Network) sweep() {
+	open, live := n.survey(), 0
+	for _, s := range n.sockets {
+		isStream := s.listener == nil && s.mailbox == nil
+		switch {
+		case isStream && open()[s.inode], !isStream && n.isOpen(s, open):
+			s.missed = false
+			live++
+		case isStream && !s.missed:
+			s.missed = true
+		case s.mailbox != nil:
+			n.pump(s)
+		default:
+			n.forget(s)
+		}
+	}
+	n.churn, n.sweepAt = 0, leastSweep+2*live
+}
