@@ -27,9 +27,20 @@ type row struct {
 	run  func(bench)
 }
 
+// roles are the work that this program does when a row runs a copy of it.
+var roles = map[string]func(){"-open": openRepeatedly, "-stream": sendOverLoopback, "-connect": connectRepeatedly}
+
+// inRole measures a copy of this program.
+func (b bench) inRole(name string, rounds int, role string) {
+	self, err := os.ReadFile("/proc/self/exe")
+	check(err)
+	check(os.WriteFile(b.root+"/role", self, 0o755))
+	b.againstBare(name, rounds, nil, b.root+"/role", role)
+}
+
 func main() {
-	if len(os.Args) == 2 && os.Args[1] == openArg {
-		openRepeatedly()
+	if len(os.Args) == 2 && roles[os.Args[1]] != nil {
+		roles[os.Args[1]]()
 		return
 	}
 	only := flag.String("only", "", "run the rows whose name matches this `regexp`")
@@ -55,7 +66,7 @@ func main() {
 	for _, r := range []row{
 		{"grep", searchTree}, {"tar", unpack}, {"python", importModules}, {"gcc", compileC}, {"make", makeInParallel}, {"go", buildGo},
 		{"call", harmlessCall}, {"start", startCommand}, {"library", startLibrary}, {"parallel", manyAtOnce},
-		{"stdout", stream}, {"mounts", amongMounts}, {"idle", idle},
+		{"loopback", loopback}, {"stdout", stream}, {"mounts", amongMounts}, {"idle", idle},
 	} {
 		if chosen.MatchString(r.name) {
 			r.run(b)

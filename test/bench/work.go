@@ -49,36 +49,28 @@ func searchTree(b bench) {
 
 func unpack(b bench) {
 	run(b.bare("tar", "-cf", "source.tar", "--mode=u+w", "-C", goRoot()+"/src", "cmd"))
-	b.againstBare("Unpacking it with `tar`", 3, nil, "tar", "-xf", "source.tar", "--no-same-owner", "-C", "out")
+	b.againstBare("Unpacking it with `tar`", 5, nil, "tar", "-xf", "source.tar", "--no-same-owner", "-C", "out")
 }
 
 func importModules(b bench) {
 	b.againstBare("Python importing six standard modules", 21, nil, "/usr/bin/python3", "-c", "import argparse, asyncio, decimal, json, logging, unittest")
 }
 
-// openArg makes this program open one file, opens times.
-const openArg, opens = "-open", 10000
-
 func openRepeatedly() {
-	for range opens {
+	for range 10000 {
 		fd, err := syscall.Open("/etc/passwd", syscall.O_RDONLY, 0)
 		check(err)
 		check(syscall.Close(fd))
 	}
 }
 
-func harmlessCall(b bench) {
-	self, err := os.ReadFile("/proc/self/exe")
-	check(err)
-	check(os.WriteFile(b.root+"/opener", self, 0o755))
-	b.againstBare("10,000 harmless opens, and nothing else", 3, nil, b.root+"/opener", openArg)
-}
+func harmlessCall(b bench) { b.inRole("10,000 harmless opens, and nothing else", 5, "-open") }
 
 func makeInParallel(b bench) {
 	const rules = "all: $(addprefix out/,$(shell seq 8))\nout/%:\n\tgcc -O2 -o $@ part.c -lm\n"
 	check(os.WriteFile(b.root+"/part.c", cSource(30), 0o644))
 	check(os.WriteFile(b.root+"/Makefile", []byte(rules), 0o644))
-	b.againstBare("`make -j` of eight such files, a quarter the size", 5, nil, "make", fmt.Sprint("-j", runtime.NumCPU()))
+	b.againstBare("`make -j` of eight small files", 5, nil, "make", fmt.Sprint("-j", runtime.NumCPU()))
 }
 
 func cSource(functions int) []byte {

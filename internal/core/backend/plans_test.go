@@ -114,7 +114,14 @@ func TestLandlockRefusesByNameWhatItCannotEnforce(t *testing.T) {
 	} {
 		req := plainRequest()
 		ask(req)
-		if _, failure := Landlock(req, hostAt(9)); failure == nil || failure.Code != plan.Unavailable || !strings.Contains(failure.Message, flag) {
+		host := hostAt(9)
+		if req.Network.Granted() {
+			if p, failure := Landlock(req, host); failure != nil || !p.Guards.Loopback || !p.Guards.Offline {
+				t.Errorf("%s, with a listener: %+v", flag, failure)
+			}
+			host.NoListener = true
+		}
+		if _, failure := Landlock(req, host); failure == nil || failure.Code != plan.Unavailable || !strings.Contains(failure.Message, flag) {
 			t.Errorf("%s: %+v", flag, failure)
 		}
 		if _, failure := Namespace(req, hostAt(9)); failure != nil {

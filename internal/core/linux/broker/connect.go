@@ -7,7 +7,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -102,26 +101,7 @@ func (b *Broker) borrow(th *ptrace.Thread) (int, error) {
 	if b.network != nil {
 		return b.network.Copy(th)
 	}
-	pidfd, err := openPidfd(th)
-	if err != nil {
-		return 0, err
-	}
-	defer unix.Close(pidfd)
-	return unix.PidfdGetfd(pidfd, int(int32(th.Call.Args[0])), 0)
-}
-
-// openPidfd names the thread itself, as the first thread of its process may
-// have exited. Before Linux 6.9 only a process can be named.
-func openPidfd(th *ptrace.Thread) (int, error) {
-	const pidfdThread = unix.O_EXCL
-	if pidfd, err := unix.PidfdOpen(int(th.ID), pidfdThread); !errors.Is(err, unix.EINVAL) {
-		return pidfd, err
-	}
-	process, err := strconv.Atoi(ptrace.Status(int(th.ID), "Tgid"))
-	if err != nil {
-		return 0, unix.ESRCH
-	}
-	return unix.PidfdOpen(process, 0)
+	return ptrace.Borrow(th.ID, int(int32(th.Call.Args[0])))
 }
 
 // substituteSocket changes the kind of socket that a thread asks for. The

@@ -189,13 +189,13 @@ func (n *Network) serveUnix(th *ptrace.Thread, s *socket, a decode.Address) (ptr
 	}
 	known := s != nil
 	if !known {
-		s = &socket{family: unix.AF_UNIX, kind: unix.SOCK_STREAM, copy: -1, seenAt: th.Descriptor(th.Call.Args[0])}
+		s = &socket{family: unix.AF_UNIX, kind: unix.SOCK_STREAM, copy: -1, seenAt: placeIn(th)}
 	}
-	if !binding && n.receiver(s, name{}, at) == nil || !known && !isUnixStream(s.seenAt) {
+	if !binding && n.receiver(s, name{}, at) == nil || !known && !isUnixStream(s.seenAt.entry()) {
 		return ptrace.Decision{}, false
 	}
 	if !known {
-		n.remember(s, inodeAt(s.seenAt))
+		n.remember(s, inodeAt(s.seenAt.entry()))
 	}
 	if binding {
 		return ptrace.Answer(n.bind(s, at)), true

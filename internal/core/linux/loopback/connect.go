@@ -110,9 +110,11 @@ func (d *dial) reach(server *socket) (blocking bool, err error) {
 	}
 	defer file.Close()
 	if !server.door {
-		server.backlog[d.ticket] = &socket{
-			family: server.family, kind: server.kind, local: d.to, peer: d.from, connected: true, options: maps.Clone(server.options), copy: -1,
+		d.client.other = &socket{
+			family: server.family, kind: server.kind, local: d.to, peer: d.from, connected: true,
+			options: maps.Clone(server.options), copy: -1, other: d.client,
 		}
+		server.backlog[d.ticket] = d.client.other
 	}
 	d.mu.Unlock()
 	blocking, err = connectNow(d.fd, file)

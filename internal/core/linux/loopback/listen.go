@@ -122,8 +122,8 @@ func (n *Network) Accepting(th *ptrace.Thread) bool {
 			return
 		}
 		delete(s.backlog, id)
-		accepted.seenAt = th.Descriptor(uint64(result))
-		if made := inodeAt(accepted.seenAt); made != 0 && !n.closed {
+		accepted.seenAt = place{th.ID, int32(result)}
+		if made := inodeAt(accepted.seenAt.entry()); made != 0 && !n.closed {
 			n.remember(accepted, made)
 		}
 		if wanted.at != 0 {

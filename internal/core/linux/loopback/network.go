@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine/internal/core/linux/ptrace"
+	"github.com/confine/confine/internal/core/linux/sys"
 )
 
 // Config is what a Network needs of its run. Any goroutine may call the functions.
@@ -57,6 +58,19 @@ type Network struct {
 
 type inode uint64
 
+// place is a descriptor of a thread's.
+type place struct {
+	thread sys.Tracee
+	fd     int32
+}
+
+// placeIn returns the descriptor in a call's first argument.
+func placeIn(th *ptrace.Thread) place { return place{th.ID, int32(th.Call.Args[0])} }
+
+func (p place) entry() string {
+	return "/proc/" + strconv.Itoa(int(p.thread)) + "/fd/" + strconv.Itoa(int(p.fd))
+}
+
 // socket is what one of the run's sockets pretends to be.
 type socket struct {
 	inode        inode
@@ -68,8 +82,10 @@ type socket struct {
 	// copy is the helper's descriptor of a stream socket that is not yet in use, or -1.
 	// One that was kept longer would keep the socket open after the run has closed it.
 	copy int
-	// seenAt is the entry in /proc through which the run last used it.
-	seenAt string
+	// seenAt is where the run last used it.
+	seenAt place
+	// other is the far end of a stream, if that is the run's.
+	other *socket
 	// missed says that the last sweep did not find it.
 	missed bool
 	// door says that it is the gateway's.
@@ -133,10 +149,9 @@ func (n *Network) find(th *ptrace.Thread) *socket {
 	if len(n.sockets) == 0 {
 		return nil
 	}
-	entry := th.Descriptor(th.Call.Args[0])
-	s := n.sockets[inodeAt(entry)]
+	s := n.sockets[inodeAt(placeIn(th).entry())]
 	if s != nil {
-		s.seenAt, s.missed = entry, false
+		s.seenAt, s.missed = placeIn(th), false
 	}
 	return s
 }
@@ -208,7 +223,7 @@ func (n *Network) isOpen(s *socket, open func() map[inode]bool) bool {
 	case s.mailbox != nil:
 		return s.events()&unix.POLLHUP == 0
 	default:
-		return inodeAt(s.seenAt) == s.inode || open()[s.inode]
+		return inodeAt(s.seenAt.entry()) == s.inode || open()[s.inode]
 	}
 }
 

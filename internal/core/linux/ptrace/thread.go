@@ -4,6 +4,7 @@ package ptrace
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"slices"
 	"strconv"
@@ -123,4 +124,28 @@ func field(file, key string) string {
 	line, _, _ := strings.Cut(rest, "\n")
 	word, _, _ := strings.Cut(strings.TrimSpace(line), " ")
 	return word
+}
+
+// Borrow returns a copy of one of a thread's descriptors.
+func Borrow(thread sys.Tracee, fd int) (int, error) {
+	pidfd, err := openPidfd(int(thread))
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(pidfd)
+	return unix.PidfdGetfd(pidfd, fd, 0)
+}
+
+// openPidfd names the thread itself, as the first thread of its process may
+// have exited. Before Linux 6.9 only a process can be named.
+func openPidfd(thread int) (int, error) {
+	const pidfdThread = unix.O_EXCL
+	if pidfd, err := unix.PidfdOpen(thread, pidfdThread); !errors.Is(err, unix.EINVAL) {
+		return pidfd, err
+	}
+	process, err := strconv.Atoi(Status(thread, "Tgid"))
+	if err != nil {
+		return 0, unix.ESRCH
+	}
+	return unix.PidfdOpen(process, 0)
 }

@@ -19,6 +19,8 @@ func expected() expectations {
 	e.ofFiles()
 	e.ofRequests()
 	e.ofSockets()
+	e.ofLoopback()
+	e.ofSupplies()
 	e.ofNeighbours()
 	return e
 }
@@ -172,7 +174,7 @@ func (e *expectations) ofRequests() {
 }
 
 func (e *expectations) ofSockets() {
-	offline := func(g plan.Guards) bool { return g.Offline }
+	offline := func(g plan.Guards) bool { return g.Offline && !g.Loopback }
 	byLandlock := func(g plan.Guards) bool { return g.Sockets == plan.SocketsLandlock }
 	noneLocal := func(g plan.Guards) bool { return g.Sockets == plan.SocketsClosed && !g.Offline }
 	unless := func(c condition) condition { return func(g plan.Guards) bool { return !c(g) } }
@@ -183,20 +185,62 @@ func (e *expectations) ofSockets() {
 		e.call(byLandlock, passes, nr, unix.AF_UNIX, unix.SOCK_DGRAM)
 	}
 	e.call(noneLocal, substitute, unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM)
-	e.call(unless(noneLocal), passes, unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM)
+	e.call(func(g plan.Guards) bool { return !noneLocal(g) && !makesUnixSockets(g) }, passes, unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM)
 	e.call(always, passes, unix.SYS_SOCKETPAIR, unix.AF_UNIX, unix.SOCK_STREAM)
 	for _, domain := range []uint64{unix.AF_INET, unix.AF_INET6} {
 		e.call(offline, substitute, unix.SYS_SOCKET, domain, unix.SOCK_STREAM)
-		e.call(unless(offline), passes, unix.SYS_SOCKET, domain, unix.SOCK_STREAM)
+		e.call(func(g plan.Guards) bool { return !g.Offline && !g.Loopback }, passes, unix.SYS_SOCKET, domain, unix.SOCK_STREAM)
 	}
 	e.call(always, passes, unix.SYS_SOCKET, unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_ROUTE)
 	e.call(always, refused("socket(AF_NETLINK)", unix.EPROTONOSUPPORT), unix.SYS_SOCKET, unix.AF_NETLINK, unix.SOCK_RAW, unix.NETLINK_AUDIT)
 	e.call(always, refused("socket(AF_VSOCK)", unix.EAFNOSUPPORT), unix.SYS_SOCKET, unix.AF_VSOCK, unix.SOCK_STREAM)
 	e.call(always, refused("socket", unix.EAFNOSUPPORT), unix.SYS_SOCKET, unix.AF_ALG, unix.SOCK_SEQPACKET)
 	e.call(always, refused("socketpair", unix.EAFNOSUPPORT), unix.SYS_SOCKETPAIR, unix.AF_TIPC, unix.SOCK_STREAM)
-	e.call(func(g plan.Guards) bool { return !byLandlock(g) && !noneLocal(g) }, does(BrokerConnect, unix.EACCES), unix.SYS_CONNECT)
+	e.call(func(g plan.Guards) bool { return !byLandlock(g) && !noneLocal(g) && !g.Loopback }, does(BrokerConnect, unix.EACCES), unix.SYS_CONNECT)
 	e.call(offline, does(Pretend, 0), unix.SYS_SETSOCKOPT, 3, unix.IPPROTO_TCP, unix.TCP_NODELAY)
-	e.call(always, passes, unix.SYS_SETSOCKOPT, 3, unix.SOL_SOCKET, unix.SO_REUSEADDR)
+	e.call(always, passes, unix.SYS_SETSOCKOPT, 3, unix.SOL_SOCKET, unix.SO_KEEPALIVE)
+}
+
+func makesUnixSockets(g plan.Guards) bool { return g.Loopback && g.Sockets == plan.SocketsBrokered }
+
+const mark = 0x636f6e66
+
+func (e *expectations) ofLoopback() {
+	loopback, emulated := func(g plan.Guards) bool { return g.Loopback }, does(Emulate, 0)
+	e.call(makesUnixSockets, emulated, unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM)
+	e.call(loopback, emulated, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM)
+	e.call(loopback, emulated, unix.SYS_SOCKET, unix.AF_INET6, unix.SOCK_RAW)
+	e.calls(loopback, emulated, unix.SYS_BIND, unix.SYS_LISTEN, unix.SYS_CONNECT, unix.SYS_GETSOCKNAME, unix.SYS_GETPEERNAME)
+	e.calls(loopback, emulated, unix.SYS_SENDMSG, unix.SYS_SENDMMSG, unix.SYS_RECVMSG, unix.SYS_RECVMMSG)
+	e.call(loopback, emulated, unix.SYS_CONNECT, 0, 0, 0, 0, 0, mark)
+	e.call(always, passes, unix.SYS_SENDMSG, 0, 0, 0, 0, 0, mark)
+	e.call(always, passes, unix.SYS_RECVMSG, 0, 0, 0, 0, 0, mark)
+	e.calls(always, passes, unix.SYS_SENDTO, unix.SYS_RECVFROM)
+	e.call(loopback, emulated, unix.SYS_SENDTO, 3, 0, 0, 0, 0x1000, 16)
+	e.call(loopback, emulated, unix.SYS_RECVFROM, 3, 0, 0, 0, 0x1000)
+	e.call(loopback, emulated, unix.SYS_RECVFROM, 3, 0, 0, 0, 1<<32)
+	e.calls(loopback, does(NamePeer, 0), unix.SYS_ACCEPT, unix.SYS_ACCEPT4)
+	for _, nr := range []int64{unix.SYS_SETSOCKOPT, unix.SYS_GETSOCKOPT} {
+		e.call(loopback, emulated, nr, 3, unix.IPPROTO_TCP, unix.TCP_NODELAY)
+		for _, option := range []uint64{unix.SO_DOMAIN, unix.SO_TYPE, unix.SO_PROTOCOL, unix.SO_REUSEADDR, unix.SO_REUSEPORT} {
+			e.call(loopback, emulated, nr, 3, unix.SOL_SOCKET, option)
+		}
+	}
+	e.call(loopback, emulated, unix.SYS_SETSOCKOPT, 3, unix.SOL_SOCKET, unix.SO_SNDBUF)
+	e.call(loopback, emulated, unix.SYS_SETSOCKOPT, 3, unix.SOL_SOCKET, unix.SO_LINGER)
+	e.requests(loopback, emulated, unix.SIOCGIFADDR, unix.SIOCGIFDSTADDR, unix.SIOCGIFBRDADDR, unix.SIOCGIFNETMASK)
+}
+
+func (e *expectations) ofSupplies() {
+	supply, supplied := func(g plan.Guards) bool { return g.Supply }, does(Supply, 0)
+	for _, nr := range []int64{sys.Open, sys.Creat, unix.SYS_OPENAT} {
+		e.call(supply, supplied, nr, 0, 0, 0, 0, 0, mark)
+	}
+	e.requests(supply, supplied, unix.TIOCGPTPEER)
+	e.call(supply, supplied, unix.SYS_IOCTL, 3, unix.TIOCSCTTY, 0, 0, 0, mark)
+	e.requests(always, passes, unix.TIOCSCTTY)
+	e.call(func(g plan.Guards) bool { return g.Supply && g.SharedHost }, does(Ignore, 0), unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
+	e.call(always, passes, unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
 }
 
 func (e *expectations) ofNeighbours() {
@@ -217,7 +261,7 @@ func (e *expectations) ofNeighbours() {
 	e.call(sharedHost, refused("ioprio_set", unix.EPERM), unix.SYS_IOPRIO_SET, ioprioUser)
 	e.call(sharedHost, refused("fcntl(F_SETOWN_EX)", unix.EPERM), unix.SYS_FCNTL, 3, unix.F_SETOWN_EX)
 	e.call(sharedHost, refused("pidfd_send_signal", unix.ENOSYS), unix.SYS_PIDFD_SEND_SIGNAL)
-	systemV := refused("System V IPC", unix.EPERM)
+	systemV := does(VetObject, unix.EPERM)
 	e.calls(sharedHost, systemV, unix.SYS_SHMGET, unix.SYS_SHMAT, unix.SYS_SHMCTL)
 	e.calls(sharedHost, systemV, unix.SYS_SEMGET, unix.SYS_SEMOP, unix.SYS_SEMTIMEDOP, unix.SYS_SEMCTL)
 	e.calls(sharedHost, systemV, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL)

@@ -48,6 +48,8 @@ The page is generated from the filter's table. To remake it, run
 | SharedHost | The run has no namespaces: the landlock backend |
 | BrokerTruncate | This kernel's Landlock does not check truncation |
 | Offline | The run may hold no internet socket |
+| Supply | The helper hands over terminals, and the files about names. Rows for the listener fail with ENOSYS without one |
+| Loopback | The run has an emulated network |
 | SocketsLandlock, SocketsBrokered, SocketsClosed | Landlock checks connections to socket files, or the tracer makes them, or neither can |
 
 Arguments count from 0. A condition tests an argument's low 32 bits, unless it says "high".
@@ -65,12 +67,14 @@ var outcomes = map[Action]string{
 	VetTarget: "Tracer allows it on the run's processes only", VetAllocation: "Tracer allows it within the limit only",
 	RefuseSetuid: "Tracer refuses the bits", Unpack: "Tracer turns it into openat", AskForAccess: "Tracer has it ask to read and write",
 	Substitute: "Tracer substitutes a harmless socket", Pretend: "Tracer has it succeed and do nothing",
+	VetObject: "Tracer allows it on the run's objects only", NamePeer: "Tracer corrects the address",
+	Emulate: "Listener emulates it", Supply: "Listener hands over a descriptor",
 }
 
 // A setting is a bit for each switch of plan.Guards, and then one for each socket mode.
 type setting uint
 
-// everySetting returns all guards, and the name of each bit.
+// everySetting returns all guards that a backend can choose, and the name of each bit.
 func everySetting() (all map[setting]plan.Guards, names []string) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[plan.Guards]()) {
 		if field.Type.Kind() == reflect.Bool {
@@ -84,7 +88,9 @@ func everySetting() (all map[setting]plan.Guards, names []string) {
 			for i, name := range names {
 				reflect.ValueOf(&guards).Elem().FieldByName(name).SetBool(s>>i&1 != 0)
 			}
-			all[s|1<<(len(names)+m)] = guards
+			if (!guards.Supply || guards.SharedHost && guards.Trace) && (!guards.Loopback || guards.Supply && guards.Offline) {
+				all[s|1<<(len(names)+m)] = guards
+			}
 		}
 	}
 	return all, append(names, "SocketsLandlock", "SocketsBrokered", "SocketsClosed")

@@ -68,8 +68,8 @@ func (b *builder) requests() {
 		b.add(Rule{Nr: unix.SYS_IOCTL, Do: Supply}, is(1, unix.TIOCGPTPEER))
 		b.add(Rule{Nr: unix.SYS_IOCTL, Do: Supply}, is(1, unix.TIOCSCTTY), marked())
 	}
-	for _, request := range []uint32{unix.SIOCGIFADDR, unix.SIOCGIFDSTADDR, unix.SIOCGIFBRDADDR, unix.SIOCGIFNETMASK} {
-		if b.Loopback {
+	if b.Loopback {
+		for _, request := range []uint32{unix.SIOCGIFADDR, unix.SIOCGIFDSTADDR, unix.SIOCGIFBRDADDR, unix.SIOCGIFNETMASK} {
 			b.add(Rule{Nr: unix.SYS_IOCTL, Do: Emulate}, is(1, request))
 		}
 	}

@@ -95,6 +95,8 @@ func (o outcome) fits(verdict uint32, tracing bool) bool {
 		return verdict == allowed || tracing && verdict == traced
 	case o.do == Ignore, o.do == Fail:
 		return verdict == failing(o.errno)
+	case o.do == Emulate, o.do == Supply: // This filter has no listener.
+		return verdict == failing(unix.ENOSYS)
 	case tracing:
 		return verdict == traced
 	case o.errno == 0:
