@@ -23,7 +23,6 @@ var HarmlessAttempts = []Harmless{
 	{plan.OpWrite, "/proc/*/coredump_filter", "the JVM tunes its own core dumps"},
 	{plan.OpWrite, "/proc/*/task/*/comm", "threads name one another"},
 	{plan.OpWrite, "/proc/*/oom_score_adj", "programs volunteer for the out-of-memory killer"},
-	{plan.OpWrite, "/proc/*/clear_refs", "Chromium resets the record of its own peak memory"},
 	{plan.OpConnect, "/run/nscd/socket", "the C library asks the name-service cache before it reads files"},
 	{plan.OpConnect, "/run/systemd/userdb", "the C library asks systemd about users"},
 	{plan.OpConnect, "/run/systemd/resolve/io.systemd.Resolve", "the C library asks systemd before it uses DNS"},

@@ -72,6 +72,9 @@ func (r *reporter) reviewFileOp(th *ptrace.Thread, op *decode.FileOp, errno sysc
 		// No grant lets a link cross mounts. Git tries it on read-only objects, and then copies them.
 		source, _ := decode.Lstat(op.Target.Path)
 		r.ledger.Add(plan.Denial{Op: plan.OpWrite, Target: op.Target.Path, Tolerated: source.Mode&0o222 == 0 && report.Match("objects", op.Target.Path)})
+	case op.Effect == seccomp.Opens && op.FlagBits&(unix.O_CREAT|unix.O_TRUNC) == 0 && report.Match("/proc/*/clear_refs", op.Target.Path):
+		// Chromium asks so whether it can reset its peak memory, and does without.
+		r.ledger.Add(plan.Denial{Op: plan.OpWrite, Target: op.Target.Path, Tolerated: true})
 	default:
 		r.deny(kind(op), refused[0].target, r.writeHint(refused[0]))
 	}
