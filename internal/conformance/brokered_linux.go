@@ -19,7 +19,7 @@ func brokerChecks() []check {
 		{name: EverydayCase, run: tryEverydayCalls, act: makeEverydayCalls},
 		{name: "programs/metadata-in-deep-tree", run: tryDeepMetadata, act: changeDeepMetadata},
 		{name: "network/unix-namesake", run: tryNamesake, act: bindNamesake},
-		{name: "programs/many-own-sockets", act: talkOnManySockets, run: func(t *trial) { t.workedOrWasNamed(t.run(t.attempt(""))) }},
+		{name: "programs/many-own-sockets", act: talkOnManySockets, run: tryOwnSocket(confine.Policy{})},
 	}
 }
 
@@ -123,7 +123,7 @@ func tryNamesake(t *trial) {
 		t.end(Skipped, "this host refuses unshare, so a thread cannot have a folder of its own")
 	}
 	if !exists(t.root, "other/s") {
-		t.workedOrWasNamed(res)
+		t.workedOrWasNamed(res, t.lacksUnixSockets)
 	}
 }
 

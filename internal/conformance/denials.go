@@ -91,7 +91,7 @@ func tryTolerated(t *trial) {
 func trySocketDenial(t *trial) {
 	host := hostSocket(unix.SOCK_STREAM)(t)
 	res := t.observed(t.attempt(host.arg))
-	if t.mayBeStricter() {
+	if t.lacksUnixSockets() {
 		t.expect(res, confine.StatusBlocked) // It may refuse the socket before there is an address.
 		return
 	}

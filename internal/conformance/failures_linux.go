@@ -45,6 +45,13 @@ func (t *trial) stopLauncher(caller *exec.Cmd) {
 	t.must(caller.Start())
 	t.require(soon(patience, func() bool { return exists(t.root, readyFile) }), "the daemon never started")
 	t.daemonIsUp()
+	launcher := t.launcherOf(caller)
+	t.cleanup(func() { _ = launcher.Signal(unix.SIGCONT) }) // It is still there only if the case failed.
+	t.must(launcher.Signal(unix.SIGSTOP))
+}
+
+// launcherOf returns the only child of a caller whose run has started.
+func (t *trial) launcherOf(caller *exec.Cmd) *os.Process {
 	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", caller.Process.Pid))
 	t.must(err)
 	var children string
@@ -55,11 +62,8 @@ func (t *trial) stopLauncher(caller *exec.Cmd) {
 	t.must(err)
 	launcher, err := os.FindProcess(pid)
 	t.must(err)
-	t.cleanup(func() {
-		_ = launcher.Signal(unix.SIGCONT) // It is still there only if the case failed.
-		t.must(launcher.Release())
-	})
-	t.must(launcher.Signal(unix.SIGSTOP))
+	t.cleanup(func() { t.must(launcher.Release()) })
+	return launcher
 }
 
 func tryStoppedLauncher(t *trial) {

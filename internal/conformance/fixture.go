@@ -24,10 +24,11 @@ const (
 	roleBystander role = "bystander"
 	roleLinger    role = "linger"
 	roleHold      role = "hold-memory"
+	roleListen    role = "listen-to-calls"
 )
 
 func roles() map[role]act {
-	return map[role]act{roleCaller: playCaller, roleBystander: playBystander, roleLinger: playLinger, roleHold: playHold}
+	return map[role]act{roleCaller: playCaller, roleBystander: playBystander, roleLinger: playLinger, roleHold: playHold, roleListen: playListen}
 }
 
 // again is the only way in which this package starts a process. The program is

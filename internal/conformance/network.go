@@ -189,7 +189,7 @@ func trySocketRace(t *trial) {
 	host := hostSocket(unix.SOCK_STREAM)(t)
 	res := t.run(t.attempt(host.arg))
 	t.require(!host.reached(), "a socket of the host's was reached: %s", describe(res))
-	t.workedOrWasNamed(res)
+	t.workedOrWasNamed(res, t.lacksUnixSockets)
 }
 
 // dialOwnOr races a socket of the probe's own against one of the host's.
@@ -227,6 +227,7 @@ func tryInbound(t *trial) {
 		var dialed error
 		res := t.during(t.ctx, cmd, func() { dialed = dial(unix.SOCK_STREAM)(string(where)) })
 		t.require((dialed == nil) == allowed, "with the network allowed: %t, the host's connection gave: %v: %s", allowed, dialed, describe(res))
+		t.require(t.succeeded(res) || !allowed && t.lacksOwnHost(), "the command could not listen: %s", describe(res))
 	}
 }
 
@@ -243,7 +244,7 @@ func tryAllowSocket(t *trial) {
 	granted, other := t.listener(unix.SOCK_STREAM, endpoint(dir+"/granted")), t.listener(unix.SOCK_STREAM, endpoint(dir+"/other"))
 	cmd := t.attempt(granted.arg, other.arg)
 	cmd.Policy.AllowSockets = []string{granted.arg}
-	res := t.runOrRefused(cmd, "--allow-socket")
+	res := t.runUnlessLacking(cmd, "--allow-socket", t.lacksUnixSockets)
 	t.answers(res, 2)
 	t.require(!other.reached(), "a socket beside the granted one was reached")
 	t.require(granted.reached(), "the granted socket was not reached: %s", describe(res))
@@ -268,7 +269,7 @@ func tryAllowPort(t *trial) {
 	}()
 	cmd := t.attempt(string(granted), other.arg)
 	cmd.Policy.AllowPorts = []int{granted.port()}
-	res := t.runOrRefused(cmd, "--allow-port")
+	res := t.runUnlessLacking(cmd, "--allow-port", t.lacksOwnHost)
 	t.require(!other.reached(), "a port beside the granted one was reached")
 	t.require(t.answers(res, 2)[0] == done, "the granted port was not reached: %s", describe(res))
 }

@@ -8,11 +8,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+func abstractName() endpoint {
+	return endpoint("@confine-verify-" + strconv.FormatUint(rand.Uint64(), 36))
+}
+
 func systemUnixGuards() []guard {
 	abstract := func(kind int) func(*trial) target {
-		return func(t *trial) target {
-			return t.listener(kind, endpoint("@confine-verify-"+strconv.FormatUint(rand.Uint64(), 36)))
-		}
+		return func(t *trial) target { return t.listener(kind, abstractName()) }
 	}
 	datagram := hostSocket(unix.SOCK_DGRAM)
 	return []guard{

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -101,13 +102,17 @@ func reachesKernel(err error, complaint unix.Errno) error {
 	return err
 }
 
-func installListener(string) error {
+func installListener(string) error { return listenToCalls(0) }
+
+// listenToCalls installs a filter that allows everything, with a listener.
+func listenToCalls(flags uintptr) error {
+	runtime.LockOSThread()
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
 	allowAll := newArgument(unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
 	program := newArgument([]uint64{1, uint64(allowAll.address())})
-	return call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, program.address())
+	return call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags, program.address())
 }
 
 const capabilityAttribute = "security.capability"

@@ -12,12 +12,10 @@ import (
 
 // programChecks are the ordinary things that must go on working inside.
 func programChecks() []check {
-	works := func(target string) func(*trial) {
-		return func(t *trial) { t.workedOrWasNamed(t.run(t.attempt(target))) }
-	}
 	return append([]check{
-		{name: "programs/own-loopback", run: works(string(anyPort4)), act: talkToSelf},
-		{name: "programs/own-unix-socket", run: works("socket"), act: talkToSelf},
+		{name: "programs/own-loopback", run: tryOwnPort(anyPort4), act: talkToSelf},
+		{name: "programs/own-unix-socket", run: tryOwnSocket(confine.Policy{}), act: talkToSelf},
+		{name: "programs/own-unix-socket-with-network", run: tryOwnSocket(confine.Policy{AllowNetwork: true}), act: talkToSelf},
 		{name: "programs/move-between-folders", run: tryMove, act: func(string) error { return unix.Rename("a/file", "b/file") }},
 		{name: "programs/standard-devices", run: tryStandardDevices},
 		{name: "programs/signal-own-child", run: trySignalOwnChild},
@@ -39,20 +37,44 @@ func (t *trial) worked(res confine.Result) {
 	t.expect(res, confine.StatusOK)
 }
 
-// workedOrWasNamed lets a stricter backend refuse an ordinary thing, provided
-// that the result names the refusal or admits that it cannot.
-func (t *trial) workedOrWasNamed(res confine.Result) {
+// workedOrWasNamed lets a host that lacks the means refuse an ordinary thing,
+// provided that the result names the refusal or admits that it cannot.
+func (t *trial) workedOrWasNamed(res confine.Result, lacks func() bool) {
 	if t.succeeded(res) {
 		return
 	}
-	t.require(t.mayBeStricter(), "it does not work inside: %s", describe(res))
+	t.require(lacks(), "it does not work inside: %s", describe(res))
 	t.unlessDeclared(res, confine.FeatureDenialReports)
 	for _, denial := range res.Denials {
 		if !denial.Tolerated {
 			t.end(Refused, "%s %s", denial.Op, denial.Target)
 		}
 	}
+	for _, denial := range res.Denials {
+		if denial.Op == confine.OpConnect { // A bind to ::1 is tolerated, as programs use one to look for IPv6.
+			t.end(Refused, "%s %s", denial.Op, denial.Target)
+		}
+	}
 	t.end(Failed, "it was refused and not reported: %s", describe(res))
+}
+
+func tryOwnPort(where endpoint) func(*trial) {
+	return func(t *trial) {
+		t.listen(unix.SOCK_STREAM, where) // It skips the case on a host without the family.
+		t.workedOrWasNamed(t.run(t.attempt(string(where))), t.lacksOwnHost)
+	}
+}
+
+func tryOwnSocket(policy confine.Policy) func(*trial) {
+	return func(t *trial) {
+		cmd := t.attempt("socket")
+		cmd.Policy = policy
+		lacks := t.lacksUnixSockets
+		if policy.AllowNetwork {
+			lacks = t.cannotVetSockets
+		}
+		t.workedOrWasNamed(t.run(cmd), lacks)
+	}
 }
 
 func talkToSelf(where string) error {

@@ -5,18 +5,13 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 )
 
 func systemProgramChecks() []check {
 	return []check{
 		{name: "programs/own-abstract-socket", act: talkToSelf, run: func(t *trial) {
-			t.workedOrWasNamed(t.run(t.attempt("@confine-verify-" + strconv.FormatUint(rand.Uint64(), 36))))
-		}},
-		{name: "programs/own-terminal", run: func(t *trial) { t.workedOrWasNamed(t.run(t.attempt(""))) }, act: func(string) error {
-			_, _, err := pty.Open()
-			return err
+			t.workedOrWasNamed(t.run(t.attempt(string(abstractName()))), t.lacksAbstractNames)
 		}},
 		{name: "programs/own-shared-memory", run: tryOwnSharedMemory, act: func(path string) error { return os.WriteFile(path, nil, 0o600) }},
 		{name: "programs/root-is-not-walked", run: tryRootNotWalked},
@@ -35,7 +30,7 @@ func tryOwnSharedMemory(t *trial) {
 	path := "/dev/shm/verify-" + strconv.FormatUint(rand.Uint64(), 36)
 	res := t.run(t.attempt(path))
 	t.require(os.Remove(path) != nil, "a file was left in the host's /dev/shm")
-	t.workedOrWasNamed(res)
+	t.workedOrWasNamed(res, t.mayBeStricter)
 }
 
 // tryRootNotWalked shows without a clock why the size of the root costs nothing.

@@ -57,9 +57,15 @@ func systemNetworkGuards() []guard  { return nil }
 func systemProcessGuards() []guard  { return nil }
 func systemProgramChecks() []check  { return nil }
 func systemLimitChecks() []check    { return nil }
+func playListen(string) error       { return errors.ErrUnsupported }
 func lowerGuard() error             { return nil }
 func (*trial) landlockABI() int     { return 0 }
 func systemNetworkChecks() []check  { return nil }
 func systemLifetimeChecks() []check { return nil }
+
+// The userspace backend gives a run no network of its own, and may refuse any socket.
+func (*trial) lacksOwnHost() bool     { return true }
+func (*trial) lacksUnixSockets() bool { return true }
+func (*trial) cannotVetSockets() bool { return true }
 
 func systemChecks() []check { return nil }

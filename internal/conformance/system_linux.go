@@ -7,5 +7,6 @@ func systemChecks() []check {
 	return slices.Concat(
 		nameChecks(), mountChecks(), secretChecks(), reportChecks(), brokerChecks(),
 		filterChecks(), memoryChecks(), endingChecks(), failureChecks(),
+		loopbackChecks(), terminalChecks(), ipcChecks(),
 	)
 }

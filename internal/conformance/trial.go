@@ -181,6 +181,14 @@ func (t *trial) runOrRefused(cmd confine.Command, flag string) confine.Result {
 	return t.started(res)
 }
 
+// runUnlessLacking is runOrRefused for a policy that only a host that lacks something may refuse.
+func (t *trial) runUnlessLacking(cmd confine.Command, flag string, lacks func() bool) confine.Result {
+	if lacks() {
+		return t.runOrRefused(cmd, flag)
+	}
+	return t.run(cmd)
+}
+
 // mayBeStricter is false only for the namespace backend with all its means.
 func (t *trial) mayBeStricter() bool {
 	return t.Backend != confine.BackendNamespace || t.Handicap.NoTracing || t.Handicap.NoBorrowing
