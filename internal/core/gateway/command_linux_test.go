@@ -24,29 +24,34 @@ import (
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/gateway"
 	"github.com/confine/confine/internal/testenv"
+	"github.com/confine/confine/internal/testenv/needs"
 )
 
-// These tests use the confine command, which is its own helper, as root and as a user.
+// These tests use the confine command, which is its own helper, on each backend, as root and as a user.
 
 type cli struct {
 	testing.TB
 	binary, dir string
 	env         []string
+	backend     confine.Backend
 	user        bool
 }
 
 // asEachUser keeps the servers with the test, as an ordinary user cannot bind ports 53 and 443.
 func asEachUser(t *testing.T, test func(*testing.T, cli)) {
-	setUp(t)
-	binary := testenv.Binary(t)
-	if os.Geteuid() == 0 {
-		t.Run("root", func(t *testing.T) { test(t, cli{TB: t, binary: binary, dir: testenv.TempDir(t)}) })
-	}
-	t.Run("user", func(t *testing.T) { test(t, cli{TB: t, binary: binary, dir: testenv.UserDir(t), user: true}) })
+	onEachBackend(t, func(t *testing.T, backend confine.Backend) {
+		binary := testenv.Binary(t)
+		if os.Geteuid() == 0 {
+			t.Run("root", func(t *testing.T) { test(t, cli{TB: t, binary: binary, dir: testenv.TempDir(t), backend: backend}) })
+		}
+		t.Run("user", func(t *testing.T) {
+			test(t, cli{TB: t, binary: binary, dir: testenv.UserDir(t), backend: backend, user: true})
+		})
+	})
 }
 
 func (c cli) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(c.Context(), c.binary, append([]string{"run", "--backend", "namespace"}, args...)...)
+	cmd := exec.CommandContext(c.Context(), c.binary, append([]string{"run", "--backend", string(c.backend)}, args...)...)
 	cmd.Dir, cmd.Env = c.dir, append(os.Environ(), c.env...)
 	if c.user {
 		testenv.Become(cmd)
@@ -89,7 +94,11 @@ func carriesTLS(t *testing.T, c cli) {
 	if queries.Load() != 0 {
 		t.Errorf("%d queries left for a name that is not allowed", queries.Load())
 	}
-	for _, flags := range [][]string{{"--allow-host", "EXAMPLE.com."}, {"--allow-host", "example.com", "--observe", "off"}, {"--allow-network"}} {
+	grants := [][]string{{"--allow-host", "EXAMPLE.com."}, {"--allow-network"}}
+	if c.backend == confine.BackendNamespace { // The other cannot run unobserved.
+		grants = append(grants, []string{"--allow-host", "example.com", "--observe", "off"})
+	}
+	for _, flags := range grants {
 		wantHello(t, c.run(append(flags, fetch...)...))
 	}
 }
@@ -257,8 +266,7 @@ func awaitLine(t testing.TB, cmd *exec.Cmd) {
 // BenchmarkCommandThroughput sends one stream from the same program, unconfined
 // and under confine run with its defaults. Start-up is not timed.
 func BenchmarkCommandThroughput(b *testing.B) {
-	setUp(b)
-	c := cli{TB: b, binary: testenv.Binary(b), dir: testenv.TempDir(b)}
+	gateway.NeedWorld(b)
 	const block = 128 << 10
 	const client = `import socket, sys
 s, block = socket.create_connection(("127.0.0.1", sys.argv[1])), bytes(int(sys.argv[2]))
@@ -266,13 +274,15 @@ print(flush=True)
 for _ in range(int(sys.argv[3])): s.sendall(block)
 s.shutdown(socket.SHUT_WR)
 s.recv(1)`
-	for _, way := range []string{"direct", "granted"} {
-		b.Run(way, func(b *testing.B) {
+	for _, way := range append([]confine.Backend{"direct"}, needs.Candidates()...) {
+		b.Run(string(way), func(b *testing.B) {
 			l := listen(b, "127.0.0.1:0")
 			port := strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
 			args := []string{tool(b, "python3"), "-c", client, port, strconv.Itoa(block), strconv.Itoa(b.N)}
 			cmd := exec.CommandContext(b.Context(), args[0], args[1:]...)
-			if way == "granted" {
+			if way != "direct" {
+				needs.Backend(b, way)
+				c := cli{TB: b, binary: testenv.Binary(b), dir: testenv.TempDir(b), backend: way}
 				cmd = c.command(append([]string{"--allow-port", port, "--"}, args...)...)
 			}
 			awaitLine(b, cmd)

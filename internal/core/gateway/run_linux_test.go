@@ -21,11 +21,17 @@ import (
 	"github.com/confine/confine/internal/testenv/needs"
 )
 
-// These tests run real clients through confine.Run, as root and as a user.
+// These tests run real clients through confine.Run, on each backend, as root and as a user.
 
-func setUp(t testing.TB) {
+func onEachBackend(t *testing.T, test func(*testing.T, confine.Backend)) {
 	gateway.NeedWorld(t)
-	needs.Backend(t, confine.BackendNamespace)
+	needs.EachBackend(t, test)
+}
+
+func everywhere(t *testing.T, test func(*testing.T, confine.Backend)) {
+	gateway.NeedWorld(t)
+	testenv.AlsoAsUser(t)
+	needs.EachBackend(t, test)
 }
 
 // web serves "hello" on every address of the world, and counts connections.
@@ -57,8 +63,8 @@ func tool(t testing.TB, name string) string {
 	return testenv.Tool(t, name)
 }
 
-func command(t *testing.T, policy confine.Policy, args ...string) confine.Command {
-	return confine.Command{Args: args, Root: testenv.TempDir(t), Policy: policy, Backend: confine.BackendNamespace}
+func command(t *testing.T, backend confine.Backend, policy confine.Policy, args ...string) confine.Command {
+	return confine.Command{Args: args, Root: testenv.TempDir(t), Policy: policy, Backend: backend}
 }
 
 func hosts(list ...string) confine.Policy { return confine.Policy{AllowHosts: list} }
@@ -89,8 +95,10 @@ print(s.makefile().read())`
 )
 
 func TestEveryClientReachesAnAllowedNameWithNoSetUp(t *testing.T) {
-	setUp(t)
-	testenv.AlsoAsUser(t)
+	everywhere(t, everyClientReachesAnAllowedNameWithNoSetUp)
+}
+
+func everyClientReachesAnAllowedNameWithNoSetUp(t *testing.T, backend confine.Backend) {
 	port, connections := web(t)
 	address := "http://allowed.test:" + port
 	source := filepath.Join(testenv.TempDir(t), "Get.java")
@@ -106,18 +114,20 @@ func TestEveryClientReachesAnAllowedNameWithNoSetUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			args := append([]string{tool(t, name)}, args...)
 			before := connections.Load()
-			wantBlocked(t, confine.Run(t.Context(), command(t, hosts(), args...)), "allowed.test", "--allow-host allowed.test")
+			wantBlocked(t, confine.Run(t.Context(), command(t, backend, hosts(), args...)), "allowed.test", "--allow-host allowed.test")
 			if connections.Load() != before {
 				t.Error("an empty allow-list let a connection through")
 			}
-			wantHello(t, confine.Run(t.Context(), command(t, hosts("allowed.test:"+port), args...)))
+			wantHello(t, confine.Run(t.Context(), command(t, backend, hosts("allowed.test:"+port), args...)))
 		})
 	}
 }
 
 func TestEachRefusalIsReportedAndItsHintWorks(t *testing.T) {
-	setUp(t)
-	testenv.AlsoAsUser(t)
+	everywhere(t, eachRefusalIsReportedAndItsHintWorks)
+}
+
+func eachRefusalIsReportedAndItsHintWorks(t *testing.T, backend confine.Backend) {
 	port, connections := web(t)
 	for _, c := range []struct{ host, granted, hint string }{
 		{"allowed.test", "allowed.test", "--allow-host allowed.test:" + port},
@@ -129,7 +139,7 @@ func TestEachRefusalIsReportedAndItsHintWorks(t *testing.T) {
 	} {
 		t.Run(c.host, func(t *testing.T) {
 			target := c.host + ":" + port
-			cmd := command(t, hosts(c.granted), tool(t, "curl"), "-sS", "http://"+target)
+			cmd := command(t, backend, hosts(c.granted), tool(t, "curl"), "-sS", "http://"+target)
 			before := connections.Load()
 			wantBlocked(t, confine.Run(t.Context(), cmd), target, c.hint)
 			if connections.Load() != before {
@@ -147,18 +157,25 @@ func TestEachRefusalIsReportedAndItsHintWorks(t *testing.T) {
 }
 
 func TestARunsRefusedLookupStaysInside(t *testing.T) {
-	setUp(t)
+	onEachBackend(t, aRunsRefusedLookupStaysInside)
+}
+
+func aRunsRefusedLookupStaysInside(t *testing.T, backend confine.Backend) {
 	queries := gateway.ServeNames(t, nil)
 	lookup := func(name string, observe confine.Observe) confine.Result {
 		policy := confine.Policy{AllowHosts: []string{"*.wild.test"}, Observe: observe}
-		return confine.Run(t.Context(), command(t, policy, tool(t, "getent"), "ahosts", name))
+		return confine.Run(t.Context(), command(t, backend, policy, tool(t, "getent"), "ahosts", name))
 	}
-	for _, observe := range []confine.Observe{confine.ObserveAll, confine.ObserveOff} {
+	modes := []confine.Observe{confine.ObserveAll}
+	if backend == confine.BackendNamespace { // The other cannot run unobserved.
+		modes = append(modes, confine.ObserveOff)
+	}
+	for _, observe := range modes {
 		wantBlocked(t, lookup("secret.other.test", observe), "secret.other.test", "--allow-host secret.other.test")
 	}
 	datagram := `import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(b"secret", ("203.0.113.53", 53))`
 	for _, granted := range []string{"*.wild.test", "203.0.113.53:53"} {
-		if res := confine.Run(t.Context(), command(t, hosts(granted), tool(t, "python3"), "-c", datagram)); !res.Started {
+		if res := confine.Run(t.Context(), command(t, backend, hosts(granted), tool(t, "python3"), "-c", datagram)); !res.Started {
 			t.Errorf("got %+v", res.Reason)
 		}
 	}
@@ -171,14 +188,16 @@ func TestARunsRefusedLookupStaysInside(t *testing.T) {
 }
 
 func TestAPublishedServerIsReachedFromTheHost(t *testing.T) {
-	setUp(t)
-	testenv.AlsoAsUser(t)
+	everywhere(t, aPublishedServerIsReachedFromTheHost)
+}
+
+func aPublishedServerIsReachedFromTheHost(t *testing.T, backend confine.Backend) {
 	const server = `import socket
 s = socket.create_server(("127.0.0.1", 7100))
 print("ready", flush=True)
 s.accept()[0].sendall(b"hello")`
 	for _, publish := range [][]int{nil, {7100}} {
-		cmd := command(t, confine.Policy{Publish: publish}, tool(t, "python3"), "-c", server)
+		cmd := command(t, backend, confine.Policy{Publish: publish}, tool(t, "python3"), "-c", server)
 		ctx, cancel := context.WithCancel(t.Context())
 		output, w := io.Pipe()
 		cmd.Stdout = w
@@ -201,13 +220,16 @@ s.accept()[0].sendall(b"hello")`
 }
 
 func TestARunHoldsAThousandConnections(t *testing.T) {
-	setUp(t)
+	onEachBackend(t, aRunHoldsAThousandConnections)
+}
+
+func aRunHoldsAThousandConnections(t *testing.T, backend confine.Backend) {
 	port, connections := web(t)
 	const client = `import socket, sys
 held = [socket.create_connection(("allowed.test", sys.argv[1])) for _ in range(1000)]
 for s in held: s.sendall(b"GET / HTTP/1.0\r\n\r\n")
 print(*{s.makefile().read()[-5:] for s in held})`
-	cmd := command(t, hosts("allowed.test:"+port), tool(t, "python3"), "-c", client, port)
+	cmd := command(t, backend, hosts("allowed.test:"+port), tool(t, "python3"), "-c", client, port)
 	cmd.Limits.MaxOpenFiles = 1100
 	res := confine.Run(t.Context(), cmd)
 	wantHello(t, res)
