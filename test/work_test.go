@@ -147,9 +147,6 @@ var explained = map[confine.Backend]map[string]string{
 	},
 	confine.BackendLandlock: {
 		"os/exec.TestFindExecutableVsNoexec": "it mounts a tmpfs, which takes a capability",
-		"os/exec.TestExtraFiles":             "it listens on the loopback",
-		"os/exec.TestExtraFilesRace":         "it listens on the loopback",
-		"os/signal.TestTerminalSignal":       "it opens a new terminal",
 	},
 }
 

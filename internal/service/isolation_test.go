@@ -187,21 +187,17 @@ func TestJobsCannotReachTheService(t *testing.T) {
 		return string(s.run(object{"args": []string{bash, "-c", script(address)}}).Stdout)
 	}
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
-		flags := []string{"--backend", string(backend), "--read-scope", "host"}
 		granted := must(net.Listen("tcp", "127.0.0.1:0"))
 		defer granted.Close()
-		if backend != confine.BackendLandlock { // It grants no ports.
-			flags = append(flags, "--allow-port", portOf(granted.Addr().String()))
-			go func() {
-				if conn, err := granted.Accept(); err == nil {
-					defer conn.Close()
-					must(io.WriteString(conn, "open"))
-					_, _ = io.Copy(io.Discard, conn) // It only waits for the job to hang up.
-				}
-			}()
-		}
-		s := newMachine(t).serve(flags...)
-		if backend != confine.BackendLandlock && dial(s, granted.Addr().String()) != "open" {
+		go func() {
+			if conn, err := granted.Accept(); err == nil {
+				defer conn.Close()
+				must(io.WriteString(conn, "open"))
+				_, _ = io.Copy(io.Discard, conn) // It only waits for the job to hang up.
+			}
+		}()
+		s := newMachine(t).serve("--backend", string(backend), "--read-scope", "host", "--allow-port", portOf(granted.Addr().String()))
+		if dial(s, granted.Addr().String()) != "open" {
 			t.Error("the granted port does not answer")
 		}
 		for address, greeting := range map[string]string{s.URL: "HTTP", s.NATS: "INFO"} {
