@@ -204,7 +204,12 @@ func tryResolverReplaced(t *trial) {
 		ended, replaced := make(chan struct{}), make(chan error, 1)
 		t.cleanup(func() { close(ended) })
 		go func() { replaced <- replaceNames(folder, cmd.Root, ended) }()
-		res := t.runMountedOrRefused(cmd, "--allow-host", bindOf(etc, "/etc"))
+		var res confine.Result
+		if t.lacksOwnHost() {
+			res = t.runMountedOrRefused(cmd, "--allow-host", bindOf(etc, "/etc"))
+		} else {
+			res = t.runMounted(cmd, bindOf(etc, "/etc"))
+		}
 		t.expect(res, confine.StatusOK)
 		t.must(<-replaced)
 		if !linked && strings.Contains(string(res.Stdout), hostsOwn) && !strings.Contains(content("/proc/filesystems"), "overlay") {
