@@ -30,6 +30,7 @@ const (
 	userNamespacesPowerless hostKind = "user-namespaces-powerless"
 	container               hostKind = "container"
 	containerWithoutPtrace  hostKind = "container-without-ptrace"
+	docker20                hostKind = "container-of-docker-20"
 	olderContainer          hostKind = "older-container"
 	containerWithoutOpenat2 hostKind = "container-without-openat2"
 	containerWithoutTimes   hostKind = "container-without-times"
@@ -72,9 +73,13 @@ func (kind hostKind) refusals() []refusal {
 			unix.SYS_IO_URING_SETUP, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_FANOTIFY_INIT))
 	case containerWithoutPtrace:
 		return append(container.refusals(), refuse(unix.EPERM, unix.SYS_PTRACE)...)
+	case docker20:
+		// Docker 20.10 and containerd 1.6 refuse more, and do not know the newest calls.
+		return slices.Concat(container.refusals(), refuse(unix.ENOSYS, unix.SYS_FCHMODAT2),
+			refuse(unix.EPERM, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_NAME_TO_HANDLE_AT))
 	case olderContainer:
-		// Docker 20.10 and containerd 1.6 refuse the first two, and older profiles do not know the third.
-		return append(container.refusals(), refuse(unix.EPERM, unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_FACCESSAT2)...)
+		// This breaks the shell's "test -r", with or without a sandbox.
+		return append(docker20.refusals(), refuse(unix.EPERM, unix.SYS_FACCESSAT2)...)
 	case containerWithoutOpenat2:
 		return append(container.refusals(), refuse(unix.EPERM, unix.SYS_OPENAT2)...)
 	case containerWithoutTimes:
