@@ -132,13 +132,15 @@ func TestOnlyTheSupervisorAndTheHelperStartProcesses(t *testing.T) {
 	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "forkvm.ForkChild"}
 	// setup's one exec is meant to fail. The conformance cases start their own victims and callers, never a user's command.
 	allowed := []string{"internal/core/linux/launcher", "internal/core/linux/setup", "internal/core/darwin", "internal/conformance"}
+	// The janitor is a fork that runs a fixed script and no program.
+	const janitor = "internal/core/linux/broker/janitor.go"
 	found := 0
 	eachSourceFile(t, func(name, dir string, file *ast.File) {
 		ast.Inspect(file, func(node ast.Node) bool {
 			if selector, ok := node.(*ast.SelectorExpr); ok {
 				if pkg, ok := selector.X.(*ast.Ident); ok && slices.Contains(starters, pkg.Name+"."+selector.Sel.Name) {
 					found++
-					if !slices.Contains(allowed, dir) {
+					if !slices.Contains(allowed, dir) && (name != janitor || pkg.Name != "forkvm") {
 						t.Errorf("%s uses %s.%s", name, pkg.Name, selector.Sel.Name)
 					}
 				}
