@@ -3,6 +3,8 @@
 package sys
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -79,19 +81,31 @@ func (t Tracee) force(call func(int, []byte, int64) (int, error), mode int, addr
 }
 
 // checkProtection fails unless every page of a range has a permission of /proc/PID/maps.
+// It runs for each access, so it parses little and stops as soon as it can.
 func (t Tracee) checkProtection(address uint64, size int, permission rune) error {
-	mappings, err := Mappings(int(t))
+	maps, err := unix.Open("/proc/"+strconv.Itoa(int(t))+"/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return unix.EPERM
 	}
-	next := address
-	for _, m := range mappings {
-		if m.Start <= next && next < m.End && strings.ContainsRune(m.Permissions, permission) {
-			next = m.End
+	file := os.NewFile(uintptr(maps), "maps")
+	defer file.Close()
+	lines := bufio.NewScanner(file)
+	for next := address; next-address < uint64(size); {
+		if !lines.Scan() {
+			return unix.EFAULT
 		}
-	}
-	if next-address < uint64(size) {
-		return unix.EFAULT
+		from, rest, _ := bytes.Cut(lines.Bytes(), []byte("-"))
+		to, rest, _ := bytes.Cut(rest, []byte(" "))
+		permissions, _, _ := bytes.Cut(rest, []byte(" "))
+		end, err := strconv.ParseUint(string(to), 16, 64)
+		if err != nil || end <= next {
+			continue
+		}
+		start, err := strconv.ParseUint(string(from), 16, 64)
+		if err != nil || start > next || !bytes.ContainsRune(permissions, permission) {
+			return unix.EFAULT
+		}
+		next = end
 	}
 	return nil
 }
