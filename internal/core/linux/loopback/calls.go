@@ -195,7 +195,11 @@ func (n *Network) serveUnix(th *ptrace.Thread, s *socket, a decode.Address) (ptr
 		return ptrace.Decision{}, false
 	}
 	if !known {
-		n.remember(s, inodeAt(s.seenAt.entry()))
+		id := inodeAt(s.seenAt.entry())
+		if id == 0 || n.sockets[id] != nil { // Another thread has changed the descriptor.
+			return ptrace.Answer(unix.EBADF), true
+		}
+		n.remember(s, id)
 	}
 	if binding {
 		return ptrace.Answer(n.bind(s, at)), true

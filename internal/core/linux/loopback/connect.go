@@ -6,6 +6,8 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"runtime"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,12 +24,40 @@ func newStream(kind, flags int) (int, error) {
 	return unix.Socket(unix.AF_UNIX, kind|flags&unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 }
 
-// take returns the helper's copy of the socket in a call, for the caller to close.
-// If that has been let go, the thread gets a new socket in place of its own.
+// borrow returns a descriptor of the socket from where it was last seen. Some hosts lend none.
+func (s *socket) borrow() (int, error) {
+	if s.inode == 0 || inodeAt(s.seenAt.entry()) != s.inode {
+		return 0, unix.EBADF
+	}
+	fd, err := ptrace.Borrow(s.seenAt.thread, int(s.seenAt.fd))
+	if err != nil {
+		return 0, err
+	}
+	if domain, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN); err != nil || domain != unix.AF_UNIX || inodeOf(fd) != s.inode {
+		unix.Close(fd)
+		return 0, unix.EBADF
+	}
+	return fd, nil
+}
+
+func isUnnamed(fd int) bool {
+	address, _ := unix.Getsockname(fd) // Without one, it is no unix socket.
+	local, ok := address.(*unix.SockaddrUnix)
+	return ok && (local.Name == "" || local.Name == "@")
+}
+
+// take returns a descriptor of the socket in a call, for the caller to close. As a last resort
+// the thread gets a new socket in place of its own, without its options or its place in an epoll set.
 func (n *Network) take(th *ptrace.Thread, s *socket) (int, error) {
 	if fd := s.copy; fd >= 0 {
 		s.copy = -1
 		return fd, nil
+	}
+	if fd, err := s.borrow(); err == nil {
+		if !s.ticketed && isUnnamed(fd) {
+			return fd, nil
+		}
+		unix.Close(fd)
 	}
 	at := th.Call.Args[0]
 	flags := th.Flags(at)
@@ -40,6 +70,7 @@ func (n *Network) take(th *ptrace.Thread, s *socket) (int, error) {
 		return 0, err
 	}
 	delete(n.sockets, s.inode)
+	s.ticketed = false
 	n.remember(s, inodeOf(fd))
 	return fd, nil
 }
@@ -56,7 +87,41 @@ func connectNow(fd int, file *decode.Handle) (blocking bool, err error) {
 		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags|unix.O_NONBLOCK)
 		defer func() { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flags) }()
 	}
-	return blocking, sys.Connect(fd, file.Address())
+	return blocking, connectBriefly(fd, file)
+}
+
+// connectBriefly connects a socket that should not block. The run shares its flags and can
+// make it block after all, so a call that lasts has them put right, and is restarted by a signal.
+func connectBriefly(fd int, file *decode.Handle) error {
+	const patience = 50 * time.Millisecond
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var (
+		mu    sync.Mutex
+		timer *time.Timer // nil once the call has returned
+	)
+	thread := unix.Gettid()
+	mu.Lock()
+	timer = time.AfterFunc(patience, func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer != nil {
+			// These cannot fail while the call lasts. Go ignores the signal.
+			_ = unix.SetNonblock(fd, true)
+			_ = unix.Tgkill(unix.Getpid(), thread, unix.SIGURG)
+			timer.Reset(patience)
+		}
+	})
+	mu.Unlock()
+	err := sys.Connect(fd, file.Address())
+	mu.Lock()
+	defer mu.Unlock()
+	timer.Stop()
+	timer = nil
+	if errors.Is(err, unix.EINTR) { // With a time-out on the socket, it is not restarted.
+		return unix.EAGAIN
+	}
+	return err
 }
 
 // dial is one connection that is being made. It has the socket's descriptor until close.
@@ -78,8 +143,8 @@ func (n *Network) newDial(s *socket, fd int, to name) (*dial, error) {
 	return d, err
 }
 
-// try makes one attempt. The network is locked, except while the kernel connects:
-// the run could make that block, until its own listener is closed.
+// try makes one attempt. The network is locked, except while the kernel connects,
+// which the run can make last.
 func (d *dial) try() (blocking bool, err error) {
 	for {
 		server := d.receiver(d.client, d.from, d.to)
@@ -102,7 +167,7 @@ func (d *dial) reach(server *socket) (blocking bool, err error) {
 		if err := unix.Bind(d.fd, d.lastTicket.address()); err != nil {
 			return false, err
 		}
-		d.ticket = d.lastTicket
+		d.ticket, d.client.ticketed = d.lastTicket, true
 	}
 	file := &decode.Handle{}
 	if file.FD, err = unix.FcntlInt(uintptr(server.file.FD), unix.F_DUPFD_CLOEXEC, 0); err != nil {

@@ -29,7 +29,8 @@ type mailbox struct {
 
 type arrival struct {
 	from name
-	size int
+	// cost is what it added to the socket's queue, or less if that was read meanwhile.
+	size, cost int
 }
 
 const (
@@ -57,7 +58,7 @@ func (n *Network) openMailbox(s *socket, flags int) (int, error) {
 
 // startPump passes on what is written to the socket with no address, which the filter does not see.
 func (n *Network) startPump(s *socket) {
-	if s.far != nil {
+	if s.far != nil || s.gone {
 		return
 	}
 	s.far = os.NewFile(uintptr(s.fd), "datagrams")
@@ -79,6 +80,7 @@ func (n *Network) startPump(s *socket) {
 func (m *mailbox) stopPump() {
 	if m.far == nil {
 		unix.Close(m.fd)
+		m.fd = -1
 		return
 	}
 	_ = m.far.SetReadDeadline(time.Unix(1, 0)) // It fails only if the pump has ended.
@@ -131,11 +133,35 @@ func (n *Network) send(s *socket, to name, data []byte) error {
 		pieces = [][]byte{binary.BigEndian.AppendUint16(addr[:], from.ip.Port()), data}
 		n.startPump(target)
 	}
+	before := target.dropReceived()
 	_, err := unix.SendmsgBuffers(target.fd, pieces, nil, nil, unix.MSG_NOSIGNAL)
-	if err == nil && !target.door && !target.connected {
-		target.arrivals = append(target.arrivals[max(len(target.arrivals)-maxArrivals, 0):], arrival{from, len(data)})
+	switch {
+	case err != nil && target.events()&unix.POLLHUP != 0: // It is closed, and another may share its port.
+		n.unbind(target)
+		return n.send(s, to, data)
+	case err == nil && !target.door && !target.connected:
+		latest := arrival{from, len(data), max(target.queued()-before, 0)}
+		target.arrivals = append(target.arrivals[max(len(target.arrivals)-maxArrivals, 0):], latest)
 	}
 	return nil
+}
+
+// queued returns the kernel's cost of the datagrams that the run has yet to receive.
+func (m *mailbox) queued() int {
+	cost, _ := unix.IoctlGetInt(m.fd, unix.SIOCOUTQ) // It cannot fail on a descriptor that is held.
+	return cost
+}
+
+// dropReceived forgets the arrivals that were taken by calls that name no sender, and returns queued.
+func (m *mailbox) dropReceived() int {
+	queued, first := m.queued(), len(m.arrivals)
+	if m.readers == 0 {
+		for left := queued; left > 0 && first > 0; left -= m.arrivals[first].cost {
+			first--
+		}
+		m.arrivals = m.arrivals[first:]
+	}
+	return queued
 }
 
 func (n *Network) connectDatagram(s *socket, to name) error {

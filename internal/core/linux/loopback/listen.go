@@ -123,7 +123,7 @@ func (n *Network) Accepting(th *ptrace.Thread) bool {
 		}
 		delete(s.backlog, id)
 		accepted.seenAt = place{th.ID, int32(result)}
-		if made := inodeAt(accepted.seenAt.entry()); made != 0 && !n.closed {
+		if made := inodeAt(accepted.seenAt.entry()); made != 0 && n.sockets[made] == nil && !n.closed {
 			n.remember(accepted, made)
 		}
 		if wanted.at != 0 {

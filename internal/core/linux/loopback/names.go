@@ -92,6 +92,7 @@ func readSlot(th *ptrace.Thread, at, sizeAt uint64) (slot, error) {
 	if err == nil && out.room < 0 {
 		err = unix.EINVAL
 	}
+	out.room = max(out.room, 0) // The thread can change it before the kernel looks.
 	return out, err
 }
 

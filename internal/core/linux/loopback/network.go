@@ -88,6 +88,8 @@ type socket struct {
 	other *socket
 	// missed says that the last sweep did not find it.
 	missed bool
+	// ticketed says that it has been given a ticket, and urgent an urgent byte. Neither can be done twice.
+	ticketed, urgent bool
 	// door says that it is the gateway's.
 	door bool
 	*listener

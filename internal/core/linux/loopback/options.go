@@ -4,6 +4,7 @@ package loopback
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -47,6 +48,9 @@ var defaults = sync.OnceValue(func() map[option]int32 {
 	}
 })
 
+// alwaysOff holds options that ask for control messages. Erlang copies their values to each socket that it accepts.
+var alwaysOff = []option{ip4(unix.IP_RECVTOS), ip4(unix.IP_RECVTTL), ip6(unix.IPV6_RECVTCLASS)}
+
 func (s *socket) has(o option) bool { return s.options[o] != 0 }
 
 // fits reports whether the kernel would know the option's level on such a socket.
@@ -77,6 +81,8 @@ func (n *Network) setOption(th *ptrace.Thread, s *socket) ptrace.Decision {
 		return ptrace.Proceed()
 	case !s.fits(o):
 		return ptrace.Answer(unix.ENOPROTOOPT)
+	case value == 0 && slices.Contains(alwaysOff, o):
+		return ptrace.Answer(nil)
 	case !known:
 		return n.refuseOption("setsockopt", o)
 	case size < 4 && o.level != unix.IPPROTO_IP, o == only6 && s.bound:
@@ -94,15 +100,21 @@ func (n *Network) setOption(th *ptrace.Thread, s *socket) ptrace.Decision {
 // That takes its far end, which some hosts do not lend. The peer then sees a plain end.
 func (s *socket) prepareReset(th *ptrace.Thread) {
 	var linger unix.Linger
-	if th.Read(th.Call.Args[3], sys.View(&linger)) != nil || linger.Onoff == 0 || linger.Linger != 0 || s.other == nil {
+	if th.Read(th.Call.Args[3], sys.View(&linger)) != nil || linger.Onoff == 0 || linger.Linger != 0 || s.other == nil || s.urgent {
 		return
 	}
-	far, err := ptrace.Borrow(s.other.seenAt.thread, int(s.other.seenAt.fd))
+	near, err := s.borrow()
+	if err != nil {
+		return
+	}
+	defer unix.Close(near)
+	far, err := s.other.borrow()
 	if err != nil {
 		return
 	}
 	defer unix.Close(far)
-	if inodeOf(far) == s.other.inode {
+	if inline, err := unix.GetsockoptInt(near, unix.SOL_SOCKET, unix.SO_OOBINLINE); err == nil && inline == 0 {
+		s.urgent = true                                                                                  // A second byte would turn the first into data.
 		_, _ = unix.SendmsgN(far, []byte{0}, nil, nil, unix.MSG_OOB|unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) // If it is full, data is unread already.
 	}
 }
@@ -140,7 +152,7 @@ func (s *socket) option(o option) ([]byte, bool) {
 	if value, set := s.options[o]; set {
 		return sys.Bytes(value), true
 	}
-	return sys.Bytes(first), known
+	return sys.Bytes(first), known || slices.Contains(alwaysOff, o)
 }
 
 func (s *socket) state() uint8 {

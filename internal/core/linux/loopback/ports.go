@@ -39,7 +39,9 @@ func (s *socket) conflicts(at name, other *socket) bool {
 		return false
 	case at.abstract != "":
 		return true
-	case other.door && !theirs.IsLoopback(), !s.covers(mine, theirs) && !other.covers(theirs, mine):
+	case other.door && !theirs.IsLoopback(), s.door && !mine.IsLoopback() && theirs.IsUnspecified():
+		return false
+	case !s.covers(mine, theirs) && !other.covers(theirs, mine):
 		return false
 	case s.has(reusePort) && other.has(reusePort):
 		return false

@@ -38,9 +38,7 @@ func (s *socket) prepareReceive(th *ptrace.Thread) {
 		flags = th.Call.Args[2]
 	}
 	if s.mailbox != nil {
-		if queued, err := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ); err == nil && queued == 0 && s.readers == 0 {
-			s.arrivals = nil // They have been read by calls that name no sender.
-		}
+		s.dropReceived()
 		s.readers++
 	}
 	th.Memo = finish(func(result int64) {
@@ -66,7 +64,8 @@ func receivedSizes(th *ptrace.Thread, result int64) (sizes []int) {
 	if th.Call.Nr != unix.SYS_RECVMMSG {
 		return []int{int(result)}
 	}
-	for _, at := range headersOf(&th.Call)[:min(result, maxBatch)] {
+	headers := headersOf(&th.Call)
+	for _, at := range headers[:min(result, int64(len(headers)))] { // A filter of the run's own can make up the result.
 		var size uint32
 		_ = th.Read(at+lengthOffset, sys.View(&size)) // The kernel has just written it.
 		sizes = append(sizes, int(size))
@@ -77,6 +76,10 @@ func receivedSizes(th *ptrace.Thread, result int64) (sizes []int) {
 // sender returns who sent the datagram of which size bytes have just been received.
 func (s *socket) sender(size int, peeking bool) name {
 	at := slices.IndexFunc(s.arrivals, func(a arrival) bool { return a.size >= size })
+	// Receives that overlap can return in any order, and only the size tells them apart.
+	if exact := slices.IndexFunc(s.arrivals[:min(s.readers+1, len(s.arrivals))], func(a arrival) bool { return a.size == size }); exact >= 0 {
+		at = exact
+	}
 	switch {
 	case at < 0 && s.connected:
 		return s.peer
@@ -84,7 +87,11 @@ func (s *socket) sender(size int, peeking bool) name {
 		return wildcard(s.family)
 	}
 	from := s.arrivals[at].from
-	if !peeking {
+	switch {
+	case peeking:
+	case at <= s.readers:
+		s.arrivals = slices.Delete(s.arrivals, at, at+1)
+	default:
 		s.arrivals = s.arrivals[at+1:]
 	}
 	return from
