@@ -76,11 +76,7 @@ func noError(t *testing.T, err error) {
 	}
 }
 
-func endings(backend confine.Backend) []ending {
-	var lingered error = unix.ECONNRESET
-	if backend == confine.BackendLandlock {
-		lingered = nil // A known gap: the gateway does not learn of the run's SO_LINGER.
-	}
+func endings() []ending {
 	data := sent()
 	send := func(t *testing.T, c *net.TCPConn, text string) {
 		_, err := io.WriteString(c, text)
@@ -110,7 +106,7 @@ func endings(backend confine.Backend) []ending {
 		{"the run exits", "send", func(t *testing.T, c *net.TCPConn) { wantStream(t, c, data, nil) }, ""},
 		{"the host resets", "ask drain", resetAfter(""), "0 reset\n"},
 		{"the host resets after a part", "ask drain", resetAfter("part"), "4 reset\n"},
-		{"the run resets", "linger close wait", func(t *testing.T, c *net.TCPConn) { wantStream(t, c, "", lingered) }, ""},
+		{"the run resets", "linger close wait", func(t *testing.T, c *net.TCPConn) { wantStream(t, c, "", unix.ECONNRESET) }, ""},
 		{"the run closes with data unread", "peek close wait", func(t *testing.T, c *net.TCPConn) {
 			send(t, c, "unread")
 			wantStream(t, c, "", unix.ECONNRESET)
@@ -121,7 +117,7 @@ func endings(backend confine.Backend) []ending {
 func TestEachSideSeesHowAConnectionEnds(t *testing.T) {
 	everywhere(t, func(t *testing.T, backend confine.Backend) {
 		for _, way := range []string{"port", "host", "publish"} {
-			for _, e := range endings(backend) {
+			for _, e := range endings() {
 				t.Run(way+"/"+e.name, func(t *testing.T) { e.try(t, backend, way) })
 			}
 		}

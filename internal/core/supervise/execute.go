@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -64,8 +65,10 @@ func (l *link) execute() plan.Outcome {
 	if !l.started.Load() && canaryIsThere(l.Plan) { // A run that ended early may not have told of it.
 		outcome.Failure = checkCanary(l.Plan, 0)
 	}
-	if l.maker.Conn != nil {
-		l.maker.Conn.Close()
+	if maker := l.maker.Conn; maker != nil {
+		defer maker.Close()
+		// The gateway may ask it how the last connections ended, and must not wait for ever.
+		defer time.AfterFunc(time.Second, maker.Close).Stop()
 	}
 	if l.gateway != nil {
 		l.gateway.Close()

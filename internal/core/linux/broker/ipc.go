@@ -14,8 +14,12 @@ import (
 	"github.com/confine/confine/internal/core/linux/sys"
 )
 
-// maxObjects leaves the host most of its own quota.
-const maxObjects = 1024
+const (
+	// maxObjects leaves the host most of its own quota.
+	maxObjects = 1024
+	// maxSemaphores bounds memory that is charged to the helper, and not to the run.
+	maxSemaphores = 1 << 16
+)
 
 // objects are the System V objects that the run has made. The helper makes each
 // without a key, so that no key of the run's finds one of the host's, or the reverse.
@@ -125,6 +129,8 @@ func (o *objects) get(nr int64, call ipcCall, args *sys.Args) (int64, error) {
 		return int64(o.table[at].ID), nil
 	case wanted.key != unix.IPC_PRIVATE && flags&unix.IPC_CREAT == 0:
 		return 0, unix.ENOENT
+	case nr == unix.SYS_SEMGET && uint64(uint32(wanted.size))+o.semaphores() > maxSemaphores:
+		return 0, unix.ENOSPC
 	}
 	at, err := o.freePlace()
 	if err != nil {
@@ -141,6 +147,15 @@ func (o *objects) get(nr int64, call ipcCall, args *sys.Args) (int64, error) {
 		return 0, errors.Join(err, o.remove(at))
 	}
 	return id, nil
+}
+
+func (o *objects) semaphores() (count uint64) {
+	for _, had := range o.table {
+		if had != nil && had.Control == unix.SYS_SEMCTL {
+			count += uint64(uint32(had.size))
+		}
+	}
+	return count
 }
 
 func (o *objects) freePlace() (at int, err error) {

@@ -3,20 +3,30 @@
 package launcher
 
 import (
+	"errors"
 	"net/netip"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine/internal/core/linux/loopback"
 	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/wire"
 )
 
-// doorRequest asks the helper for a socket on a run's emulated network.
+// doorRequest asks the helper about a run's emulated network. The answer is an errno, and maybe a socket.
 type doorRequest struct {
-	// Dial asks for a connection to Address, and not a listener there.
-	Dial    bool
+	Kind    doorRequestKind
 	Address string
 }
+
+type doorRequestKind uint8
+
+const (
+	listenAt doorRequestKind = iota
+	dialTo
+	askOfEnd
+)
 
 // openDoors makes the sockets that a run with an emulated network sends along with Ready.
 func (b *sandbox) openDoors(granted bool) error {
@@ -49,32 +59,48 @@ func serveDoors(conn *wire.Conn, network *loopback.Network) {
 		if err != nil {
 			return
 		}
-		open := network.Listen
-		if request.Dial {
-			open = network.Dial
-		}
-		var made wire.Parcel
-		at, err := netip.ParseAddrPort(request.Address)
-		if err == nil {
-			var fd int
-			if fd, err = open(at); err == nil {
-				made.FDs = []int{fd}
-			}
-		}
+		made, err := request.answer(network)
 		errno := ptrace.Errno(err)
 		_ = wire.Send(conn, &errno, made.FDs...) // The next read finds a closed socket.
 		made.Close()
 	}
 }
 
+func (r *doorRequest) answer(network *loopback.Network) (wire.Parcel, error) {
+	open := network.Listen
+	switch {
+	case r.Kind == askOfEnd && network.WasReset(r.Address):
+		return wire.Parcel{}, unix.ECONNABORTED
+	case r.Kind == askOfEnd:
+		return wire.Parcel{}, unix.EPIPE
+	case r.Kind == dialTo:
+		open = network.Dial
+	}
+	at, err := netip.ParseAddrPort(r.Address)
+	if err != nil {
+		return wire.Parcel{}, err
+	}
+	fd, err := open(at)
+	if err != nil {
+		return wire.Parcel{}, err
+	}
+	return wire.Parcel{FDs: []int{fd}}, nil
+}
+
+// WasReset reports whether the run meant to reset a connection that it has closed.
+func (m *SocketMaker) WasReset(client string) bool {
+	_, err := m.ask(doorRequest{askOfEnd, client})
+	return errors.Is(err, unix.ECONNABORTED)
+}
+
 // Listen returns a listener on the run's emulated network.
 func (m *SocketMaker) Listen(at netip.AddrPort) (int, error) {
-	return m.ask(doorRequest{Address: at.String()})
+	return m.ask(doorRequest{listenAt, at.String()})
 }
 
 // Dial returns a connection to a port of the run's emulated network.
 func (m *SocketMaker) Dial(to netip.AddrPort) (int, error) {
-	return m.ask(doorRequest{Dial: true, Address: to.String()})
+	return m.ask(doorRequest{dialTo, to.String()})
 }
 
 func (m *SocketMaker) ask(request doorRequest) (int, error) {

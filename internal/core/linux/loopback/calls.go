@@ -176,8 +176,7 @@ func (n *Network) serveAddress(th *ptrace.Thread, s *socket) (ptrace.Decision, b
 func (n *Network) serveUnix(th *ptrace.Thread, s *socket, a decode.Address) (ptrace.Decision, bool) {
 	binding, at := th.Call.Nr == unix.SYS_BIND, name{abstract: a.Abstract}
 	if binding && len(a.Raw) == 2 && familyOf(a) == unix.AF_UNIX {
-		n.lastTicket++
-		at.abstract = fmt.Sprintf("@%05x", n.lastTicket&0xfffff) // As the kernel chooses one.
+		at.abstract = fmt.Sprintf("@%05x", newTicket()&0xfffff) // As the kernel chooses one.
 	}
 	if at.abstract == "" {
 		if s != nil && binding && !s.bound && !s.connected && s.copy < 0 {

@@ -162,12 +162,12 @@ func (d *dial) try() (blocking bool, err error) {
 }
 
 func (d *dial) reach(server *socket) (blocking bool, err error) {
-	if d.ticket == 0 && !server.door {
-		d.lastTicket++
-		if err := unix.Bind(d.fd, d.lastTicket.address()); err != nil {
+	if d.ticket == 0 {
+		fresh := newTicket()
+		if err := unix.Bind(d.fd, fresh.address()); err != nil {
 			return false, err
 		}
-		d.ticket, d.client.ticketed = d.lastTicket, true
+		d.ticket, d.client.ticketed = fresh, true
 	}
 	file := &decode.Handle{}
 	if file.FD, err = unix.FcntlInt(uintptr(server.file.FD), unix.F_DUPFD_CLOEXEC, 0); err != nil {
@@ -180,6 +180,11 @@ func (d *dial) reach(server *socket) (blocking bool, err error) {
 			options: maps.Clone(server.options), copy: -1, other: d.client,
 		}
 		server.backlog[d.ticket] = d.client.other
+	}
+	if server.door {
+		d.client.atDoor = d.ticket
+	} else if d.client.door {
+		d.client.other.atDoor = d.ticket
 	}
 	d.mu.Unlock()
 	blocking, err = connectNow(d.fd, file)

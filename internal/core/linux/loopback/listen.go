@@ -30,6 +30,13 @@ type ticket uint64
 // ticketSize is that of a ticket's address: a family, a zero and the number.
 const ticketSize = 11
 
+// newTicket is random, as its name is among the host's. It has no zero byte, at which Go would cut it short.
+func newTicket() ticket {
+	var t ticket
+	_, _ = rand.Read(sys.View(&t)) // It never fails.
+	return t | 0x0101010101010101
+}
+
 func (t ticket) address() *unix.SockaddrUnix {
 	return &unix.SockaddrUnix{Name: "@" + string(sys.Bytes(t))}
 }

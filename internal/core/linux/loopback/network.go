@@ -5,7 +5,6 @@ package loopback
 import (
 	"bytes"
 	"errors"
-	"math/rand/v2"
 	"net/netip"
 	"os"
 	"slices"
@@ -52,8 +51,8 @@ type Network struct {
 	// churn is how much has been made since the last sweep, and sweepAt how much starts the next.
 	churn, sweepAt int
 	lastPort       uint16
-	// lastTicket is random at first, as the names made of it share the host's abstract namespace.
-	lastTicket ticket
+	// resets holds the connections with the gateway that the run will reset, by their clients' names.
+	resets map[string]bool
 }
 
 type inode uint64
@@ -86,6 +85,8 @@ type socket struct {
 	seenAt place
 	// other is the far end of a stream, if that is the run's.
 	other *socket
+	// atDoor is the ticket of a stream whose far end is the gateway's.
+	atDoor ticket
 	// missed says that the last sweep did not find it.
 	missed bool
 	// ticketed says that it has been given a ticket, and urgent an urgent byte. Neither can be done twice.
@@ -108,7 +109,7 @@ func New(config Config) *Network {
 		config: config, hostAddrs: sync.OnceValue(interfaceAddrs),
 		buffer:  sync.OnceValue(func() []byte { return make([]byte, TagSize+maxDatagram) }),
 		sockets: map[inode]*socket{}, ports: map[port][]*socket{}, doors: map[netip.Addr]bool{}, sweepAt: leastSweep,
-		lastTicket: ticket(rand.Uint64()),
+		resets: map[string]bool{},
 	}
 }
 

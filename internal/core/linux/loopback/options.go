@@ -75,7 +75,7 @@ func (n *Network) setOption(th *ptrace.Thread, s *socket) ptrace.Decision {
 	case o == option{unix.SOL_SOCKET, unix.SO_SNDBUF} && value < leastBuffer:
 		return ptrace.Answer(nil)
 	case o == option{unix.SOL_SOCKET, unix.SO_LINGER}:
-		s.prepareReset(th)
+		n.prepareReset(th, s)
 		return ptrace.Proceed()
 	case o.level == unix.SOL_SOCKET && !known:
 		return ptrace.Proceed()
@@ -93,30 +93,6 @@ func (n *Network) setOption(th *ptrace.Thread, s *socket) ptrace.Decision {
 	}
 	s.options[o] = value
 	return ptrace.Answer(nil)
-}
-
-// prepareReset is for SO_LINGER with no time. A unix connection is reset only if it is
-// closed with data unread, so the socket gets an urgent byte, which a read would skip.
-// That takes its far end, which some hosts do not lend. The peer then sees a plain end.
-func (s *socket) prepareReset(th *ptrace.Thread) {
-	var linger unix.Linger
-	if th.Read(th.Call.Args[3], sys.View(&linger)) != nil || linger.Onoff == 0 || linger.Linger != 0 || s.other == nil || s.urgent {
-		return
-	}
-	near, err := s.borrow()
-	if err != nil {
-		return
-	}
-	defer unix.Close(near)
-	far, err := s.other.borrow()
-	if err != nil {
-		return
-	}
-	defer unix.Close(far)
-	if inline, err := unix.GetsockoptInt(near, unix.SOL_SOCKET, unix.SO_OOBINLINE); err == nil && inline == 0 {
-		s.urgent = true                                                                                  // A second byte would turn the first into data.
-		_, _ = unix.SendmsgN(far, []byte{0}, nil, nil, unix.MSG_OOB|unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL) // If it is full, data is unread already.
-	}
 }
 
 func (n *Network) getOption(th *ptrace.Thread, s *socket) ptrace.Decision {
