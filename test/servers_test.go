@@ -35,6 +35,14 @@ var workloads = []workload{
 		redis-cli -p $PORT get counter:__rand_int__
 		redis-cli -p $PORT shutdown
 		wait $!`, "200\n"},
+	{"erl", `erl -noshell -eval '
+		Port = list_to_integer(os:getenv("PORT")),
+		{ok, Listener} = gen_tcp:listen(Port, [{active, false}]),
+		{ok, Client} = gen_tcp:connect({127,0,0,1}, Port, []),
+		{ok, Server} = gen_tcp:accept(Listener),
+		ok = gen_tcp:send(Client, "hello"),
+		io:format("~p~n", [gen_tcp:recv(Server, 5)]),
+		halt().'`, `{ok,"hello"}`},
 	// Left alone, tmux puts its socket in /tmp.
 	{"tmux", `
 		tmux -S socket -f /dev/null new-session -d -x 91 -y 17 'stty size >size; tmux wait-for -S done; cat'
