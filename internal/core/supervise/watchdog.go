@@ -31,8 +31,10 @@ const (
 func (l *link) watch() {
 	checks := time.NewTicker(checkInterval)
 	defer checks.Stop()
+	if l.launcher == nil {
+		checks.Stop()
+	}
 	var giveUp <-chan time.Time
-	var pulse launcher.Pulse
 	end, stuck := l.end.Done(), 0
 	for {
 		select {
@@ -45,12 +47,9 @@ func (l *link) watch() {
 			l.abandoned.Store(true)
 			l.conn.Close()
 		case <-checks.C:
-			if l.launcher == nil {
-				continue
-			}
 			l.launcher.Resume()
 			owesAnswer := end == nil || !l.started.Load()
-			if owesAnswer && l.launcher.Stuck(&pulse) {
+			if owesAnswer && l.launcher.Stuck(checkInterval/2) {
 				stuck++
 			} else {
 				stuck = 0

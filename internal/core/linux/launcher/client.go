@@ -34,6 +34,7 @@ type client struct {
 
 // Launcher is a helper process, which serves many runs.
 type Launcher struct {
+	pulse   pulse
 	process *os.Process
 	conn    *wire.Conn
 	// inheritedState is what the launcher took over from the caller.

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,15 +30,33 @@ func (l *Launcher) Resume() {
 	}
 }
 
-// Pulse is a launcher's CPU time when it was last poked.
-type Pulse time.Duration
+// pulse is the last look at a launcher.
+type pulse struct {
+	looking sync.Mutex
+	at      time.Time
+	// cpu is the launcher's CPU time when it was poked.
+	cpu   time.Duration
+	stuck atomic.Bool
+}
 
 // Stuck reports whether the launcher is held, as by a debugger or a freezer, and
 // pokes it for the next call. One that waits for a processor or a disk is only slow.
-func (l *Launcher) Stuck(last *Pulse) bool {
-	states, now := threadStates(l.process.Pid), Pulse(sys.CPUTime(l.process.Pid))
-	ignoredPoke := now != 0 && now == *last
-	*last = now
+// A look reads every thread, so runs share one that is younger than maxAge.
+func (l *Launcher) Stuck(maxAge time.Duration) bool {
+	if p := &l.pulse; p.looking.TryLock() {
+		defer p.looking.Unlock()
+		if time.Since(p.at) >= maxAge {
+			p.stuck.Store(l.look())
+			p.at = time.Now()
+		}
+	}
+	return l.pulse.stuck.Load()
+}
+
+func (l *Launcher) look() (stuck bool) {
+	states, now := threadStates(l.process.Pid), sys.CPUTime(l.process.Pid)
+	ignoredPoke := now != 0 && now == l.pulse.cpu
+	l.pulse.cpu = now
 	// These fail only for the dead. A launcher that can run spends time on SIGURG, and nothing more.
 	_ = l.process.Signal(unix.SIGCONT)
 	_ = l.process.Signal(unix.SIGURG)

@@ -16,10 +16,9 @@ func TestABusyLauncherIsNotStuck(t *testing.T) {
 	}
 	defer func() { _, _ = busy.Process.Kill(), busy.Wait() }() // It ends by the signal.
 	l := &Launcher{process: busy.Process}
-	var pulse Pulse
 	for range 20 {
 		// Two looks at once leave it no time to use any CPU, as on an overloaded host.
-		first, second := l.Stuck(&pulse), l.Stuck(&pulse)
+		first, second := l.Stuck(0), l.Stuck(0)
 		if first || second {
 			t.Fatal("it counts as stuck")
 		}
