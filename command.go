@@ -75,6 +75,8 @@ type Policy struct {
 	Publish []int
 	// AllowSockets lists host unix sockets that the run may connect to.
 	AllowSockets []string
+	// SSHAgent lets ssh use the caller's agent and known hosts. The keys stay hidden.
+	SSHAgent bool
 	// AllowDevices lists devices that the run may open.
 	AllowDevices []string
 

@@ -35,6 +35,7 @@ const (
 	AllowPort    Key = "allow-port"
 	Publish      Key = "publish"
 	AllowSocket  Key = "allow-socket"
+	SSHAgent     Key = "ssh-agent"
 	Timeout      Key = "timeout"
 	MaxFileSize  Key = "max-file-size"
 	Observe      Key = "observe"

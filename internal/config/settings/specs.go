@@ -51,6 +51,8 @@ var Specs = slices.Concat([]Spec{
 		ports(Publish, func(r *Resolved) *[]int { return &r.Command.Policy.Publish })},
 	{AllowSocket, ArgPath, "allow one unix socket of the host",
 		list(func(r *Resolved) *[]string { return &r.Command.Policy.AllowSockets }).unlisted()},
+	{SSHAgent, "", "let ssh use your agent and known hosts, but not your keys",
+		toggle(func(r *Resolved) *bool { return &r.Command.Policy.SSHAgent })},
 	{AllowNetwork, "", "allow the host's whole network, but not its unix sockets",
 		toggle(func(r *Resolved) *bool { return &r.Command.Policy.AllowNetwork })},
 }, limitSpecs(), []Spec{
