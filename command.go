@@ -33,6 +33,10 @@ type Command struct {
 	Backend Backend
 	// Signals are passed on to the command's process group.
 	Signals <-chan os.Signal
+	// OnEvent, if not nil, hears of the run as it goes, one event at a time, on a
+	// goroutine of its own. The run never waits for it. Run waits a quarter of a
+	// second for it to take the last event, and then leaves it to catch up.
+	OnEvent func(Event)
 }
 
 // Policy says what a run may reach. In the zero value only the root is
@@ -77,6 +81,9 @@ type Policy struct {
 	AllowSockets []string
 	// SSHAgent lets ssh use the caller's agent and known hosts. The keys stay hidden.
 	SSHAgent bool
+	// PassFDs lists descriptors of this process that the command gets under the
+	// same numbers. They are relayed as the standard streams are.
+	PassFDs []int
 	// AllowDevices lists devices that the run may open.
 	AllowDevices []string
 

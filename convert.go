@@ -12,7 +12,7 @@ import (
 func (c Command) forEngine() engine.Command {
 	p := c.Policy
 	bounds, badLimits := limit.ForPlan(&c.Limits)
-	return engine.Command{
+	cmd := engine.Command{
 		Spec: resolve.Spec{
 			Args: c.Args, Root: c.Root, Dir: c.Dir,
 			Write: p.Write, Read: p.Read, Protect: p.Protect, Hide: p.Hide,
@@ -24,8 +24,13 @@ func (c Command) forEngine() engine.Command {
 		Env:       c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Signals: c.Signals,
 		Backend: engine.Backend(c.Backend), ReadScope: string(p.ReadScope), ObserveLevel: string(p.Observe),
 		Scratch: p.Scratch, Strict: p.Strict, HomeFiles: p.HomeFiles,
-		AllowHosts: p.AllowHosts, AllowPorts: p.AllowPorts, Publish: p.Publish,
+		AllowHosts: p.AllowHosts, AllowPorts: p.AllowPorts, Publish: p.Publish, PassFDs: p.PassFDs,
 	}
+	if c.OnEvent != nil {
+		cmd.OnStart = func() { c.OnEvent(Event{Type: EventStarted}) }
+		cmd.OnDenial = func(d engine.Denial) { c.OnEvent(Event{Type: EventDenial, Denial: new(denialFrom(d))}) }
+	}
+	return cmd
 }
 
 func resultFrom(r engine.Result) Result {

@@ -13,8 +13,8 @@ type extension struct{}
 
 func init() { hook.Root = extension{} }
 
-func (extension) Run(ctx context.Context, cmd Command, opts engine.Options) Result {
-	return resultFrom(engine.Run(orBackground(ctx), cmd.forEngine(), opts))
+func (e extension) Run(ctx context.Context, cmd Command, opts engine.Options) Result {
+	return e.Announced(cmd, func(cmd Command) Result { return resultFrom(engine.Run(orBackground(ctx), cmd.forEngine(), opts)) })
 }
 
 func (extension) Explain(ctx context.Context, cmd Command, opts engine.Options) Explanation {

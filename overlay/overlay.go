@@ -32,7 +32,7 @@ import (
 // must be missing, empty, or an overlay of the same root, whose changes the
 // command then sees and adds to. It may not lie in the root or in a write grant.
 func Run(ctx context.Context, cmd confine.Command, dir string) confine.Result {
-	return run(ctx, cmd, dir, engine.Options{})
+	return extended.Announced(cmd, func(cmd confine.Command) confine.Result { return run(ctx, cmd, dir, engine.Options{}) })
 }
 
 func init() { extended.RegisterOverlay(run) }

@@ -47,7 +47,7 @@ func Apply(cmd *confine.Command, sources ...Source) error {
 	req := settings.Request{
 		Defaults:    confine.Command{Policy: cmd.Policy},
 		ProjectRoot: cmd.Root,
-		Refused:     []settings.Key{settings.JSON, settings.Report, settings.Overlay},
+		Refused:     []settings.Key{settings.JSON, settings.Report, settings.Events, settings.PassFD, settings.Overlay},
 	}
 	for _, source := range sources {
 		req.Project = req.Project || source.project

@@ -247,3 +247,13 @@ func TestAPromptWithoutAKeyboardDoesNotHang(t *testing.T) {
 	c := newConsole(t)
 	c.do(`echo piped | confine run sh -c 'test -t 1 && cat && read x </dev/tty'; echo "status $?"`+"\n", "piped\r\n", "status 1")
 }
+
+func TestADenialWaitsForAFullScreenProgram(t *testing.T) {
+	c := newConsole(t)
+	script := `printf '\033[?1049h\n'; true 2>/dev/null >"$0/file"; sleep 2.5; printf 'still\040full\n\033[?1049l\n'; read key`
+	c.do(`confine run --root . -- sh -c "`+strings.NewReplacer(`"`, `\"`, `$`, `\$`).Replace(script)+`" `+testenv.TempDir(t)+"\n", "still full", "confine: blocked: write to")
+	c.do("\n", "outer> ")
+	if count := strings.Count(c.screen(), "confine: blocked"); count != 1 {
+		t.Errorf("it was shown %d times:\n%q", count, c.screen())
+	}
+}

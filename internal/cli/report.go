@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 
 	"github.com/confine/confine/internal/config/settings"
 	"github.com/confine/confine/internal/core/resolve"
@@ -74,7 +75,15 @@ func openStream(path string) (*os.File, error) {
 	case "/dev/stderr":
 		return os.Stderr, nil
 	}
-	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	fd, err := strconv.Atoi(filepath.Base(path))
+	if err == nil && !isInherited(fd) {
+		return nil, errors.New("that descriptor is not open")
+	}
+	file, opening := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil && errors.Is(opening, syscall.ENXIO) { // A socket cannot be opened again.
+		return os.NewFile(uintptr(fd), path), nil
+	}
+	return file, opening
 }
 
 func (r *reportFile) write(data []byte) error {

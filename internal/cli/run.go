@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,7 +53,7 @@ Otherwise it is the command's own, or 128 plus a signal's number, or:
 			err = fmt.Errorf("%w (did you mean --%s?)", err, settings.Nearest(unknown.GetSpecifiedName()))
 		}
 		// Parsing stopped at the fault, and --json may come after it.
-		return deliver(invalid(usageError(cmd, err)), wantsJSON(os.Args), nil)
+		return deliver(invalid(usageError(cmd, err)), wantsJSON(os.Args), nil, new(display.Live))
 	})
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return run(cmd.Context(), flags, args)
@@ -82,26 +83,51 @@ func wantsJSON(args []string) bool {
 
 func run(ctx context.Context, flags *runflags.Flags, args []string) error {
 	request, err := flags.Resolve()
+	err = cmp.Or(err, checkInherited(request.Command.Policy.PassFDs))
+	writable := append([]string{request.Command.Root}, request.Command.Policy.Write...)
 	var report *reportFile
+	var events *eventFile
+	var reportErr, eventsErr error
 	if request.Report != "" {
-		var reportErr error
-		writable := append([]string{request.Command.Root}, request.Command.Policy.Write...)
 		report, reportErr = prepareReport(request.Report, writable)
-		if err == nil {
-			err = reportErr
+	}
+	if request.Events != "" {
+		events, eventsErr = openEvents(request.Events, writable)
+	}
+	err = cmp.Or(err, reportErr, eventsErr)
+	live := new(display.Live)
+	request.Command.Args = args
+	if events != nil {
+		request.Command.OnEvent = events.add
+	}
+	result := extended.Announced(request.Command, func(cmd confine.Command) confine.Result {
+		if err != nil {
+			return invalid(err)
+		}
+		request.Command = cmd
+		result := execute(ctx, request, live)
+		result.Warnings = append(request.Warnings, result.Warnings...)
+		return result
+	})
+	status := deliver(result, request.JSON, report, live)
+	if err := events.finish(); err != nil {
+		display.Error(os.Stderr, err)
+	}
+	return status
+}
+
+// checkInherited keeps a number that the caller did not open from naming a descriptor of confine's own.
+func checkInherited(passed []int) error {
+	for _, fd := range passed {
+		if !isInherited(fd) {
+			return fmt.Errorf("--pass-fd: descriptor %d is not open", fd)
 		}
 	}
-	if err != nil {
-		return deliver(invalid(err), request.JSON, report)
-	}
-	request.Command.Args = args
-	result := execute(ctx, request)
-	result.Warnings = append(request.Warnings, result.Warnings...)
-	return deliver(result, request.JSON, report)
+	return nil
 }
 
 // execute connects the command to this process's streams, signals and terminal, and runs it.
-func execute(ctx context.Context, request settings.Resolved) confine.Result {
+func execute(ctx context.Context, request settings.Resolved, live *display.Live) confine.Result {
 	cmd := request.Command
 	cmd.Stdin = os.Stdin
 	if !request.JSON {
@@ -122,11 +148,39 @@ func execute(ctx context.Context, request settings.Resolved) confine.Result {
 		defer session.Close()
 		opts = session.Options()
 	}
+	if !request.JSON {
+		showLive(&cmd, session, live)
+		record := cmd.OnEvent // It only queues, so a reader that is blocked holds nothing up.
+		cmd.OnEvent = func(event confine.Event) {
+			if event.Denial != nil {
+				live.Add(*event.Denial)
+			}
+			if record != nil {
+				record(event)
+			}
+		}
+		defer live.Stop()
+	}
 	opts.Meanwhile = listen // It starts threads, which takes a while.
 	if request.Overlay != "" {
 		return extended.RunInOverlay(ctx, cmd, request.Overlay, opts)
 	}
 	return extended.Run(ctx, cmd, opts)
+}
+
+// showLive routes the command's standard error through live, which must know where its lines end.
+func showLive(cmd *confine.Command, session *terminal.Session, live *display.Live) {
+	errs, err := os.Stderr.Stat()
+	switch {
+	case cmd.Stderr != os.Stderr:
+		session.ShowThrough(live)
+	case err == nil && errs.Mode()&os.ModeCharDevice == 0: // Not /dev/null.
+		live.Start(os.Stderr, nil)
+		cmd.Stderr = live
+		if out, err := os.Stdout.Stat(); err == nil && os.SameFile(out, errs) {
+			cmd.Stdout = live
+		}
+	}
 }
 
 // catch sends to signals those that are passed on to the command.
@@ -148,9 +202,9 @@ func failure(code plan.Code, err error) confine.Result {
 }
 
 // deliver prints the result, writes the report if there is one, and returns the exit status.
-func deliver(result confine.Result, asJSON bool, report *reportFile) error {
+func deliver(result confine.Result, asJSON bool, report *reportFile, live *display.Live) error {
 	if !asJSON {
-		display.Result(os.Stderr, result)
+		live.Result(os.Stderr, result)
 	}
 	if asJSON || report != nil {
 		data, err := json.Marshal(result)

@@ -22,6 +22,10 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Signals        <-chan os.Signal
+	PassFDs        []int
+	// OnStart and OnDenial, if not nil, must not block.
+	OnStart  func()
+	OnDenial func(Denial)
 
 	Backend                 Backend
 	ReadScope, ObserveLevel string

@@ -188,6 +188,11 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 	job := &supervise.Job{
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
 		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime, Denied: ledger.Add,
+		Starting: r.cmd.OnStart,
+	}
+	if r.cmd.OnDenial != nil {
+		never := neverOffered(p)
+		ledger.OnNew = func(d plan.Denial) { r.cmd.OnDenial(withAdvice(never, d)) }
 	}
 	stdout, stderr, guesses := &capture{limit: p.Output}, &capture{limit: p.Output}, &errorText{ledger: ledger}
 	if job.Stdout == nil {

@@ -22,11 +22,12 @@ func Check(cmd Command) *plan.Failure {
 // resolveCommand checks everything in cmd but the presence of a program, and follows its paths.
 func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure) {
 	network, badNetwork := cmd.network()
-	if failure := cmp.Or(checkTexts(cmd), cmd.checkChoices(), cmd.BadLimits, badNetwork); failure != nil {
+	if failure := cmp.Or(checkTexts(cmd), cmd.checkChoices(), cmd.BadLimits, badNetwork, checkDescriptors(cmd.PassFDs)); failure != nil {
 		return nil, failure
 	}
 	spec := cmd.Spec
 	spec.Homes, spec.Network, spec.Layer = resolve.Homes(), network, opts.Layer
+	spec.Passed = slices.Compact(slices.Sorted(slices.Values(cmd.PassFDs)))
 	spec.SystemReads = cmd.ReadScope == "system"
 	spec.Observe, spec.ObserveReads = cmd.ObserveLevel != "off", cmd.ObserveLevel != "writes"
 	spec.ObserveExactly = cmd.ObserveLevel == "exact" || cmd.Strict
@@ -34,6 +35,9 @@ func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure
 		spec.Terminal = opts.Terminal.Name()
 	}
 	req, failure := resolve.Resolve(spec)
+	if failure == nil {
+		req.Warnings = append(req.Warnings, missingDescriptors(cmd)...)
+	}
 	return req, hint.ForLink(failure)
 }
 

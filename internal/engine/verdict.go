@@ -19,8 +19,7 @@ func verdict(name Backend, p *plan.Plan, report supervise.Report, denials []plan
 	r.Traced = p.Guards.Trace
 	never := neverOffered(p)
 	for _, d := range denials {
-		flag, why := never.Review(d)
-		r.Denials = append(r.Denials, Denial{d, flag, string(why)})
+		r.Denials = append(r.Denials, withAdvice(never, d))
 		r.Denied = r.Denied || !d.Tolerated
 	}
 	if report.Exited {
@@ -46,6 +45,11 @@ func verdict(name Backend, p *plan.Plan, report supervise.Report, denials []plan
 		r.Status = StatusNonzero
 	}
 	return r
+}
+
+func withAdvice(never *hint.List, d plan.Denial) Denial {
+	flag, why := never.Review(d)
+	return Denial{d, flag, string(why)}
 }
 
 // neverOffered is what no hint for a run under p may grant.

@@ -17,6 +17,7 @@ var root = hook.Root.(interface {
 	Explain(context.Context, confine.Command, engine.Options) confine.Explanation
 	DetectBackend(context.Context, engine.Options) confine.Backend
 	Check(confine.Command) *plan.Failure
+	Announced(confine.Command, func(confine.Command) confine.Result) confine.Result
 	Refusal(confine.Backend, *plan.Failure) confine.Result
 })
 
@@ -42,4 +43,10 @@ func Check(cmd confine.Command) *plan.Failure { return root.Check(cmd) }
 // Refusal is the result of a run that never began.
 func Refusal(backend confine.Backend, failure *plan.Failure) confine.Result {
 	return root.Refusal(backend, failure)
+}
+
+// Announced is for a caller that adds to a run's result, or may run twice. cmd's
+// listener gets the events of every run, and one last event with what run returns.
+func Announced(cmd confine.Command, run func(confine.Command) confine.Result) confine.Result {
+	return root.Announced(cmd, run)
 }

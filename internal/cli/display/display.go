@@ -27,6 +27,11 @@ func Error(w io.Writer, err error) { Line(w, "%s", printable.Shorten(err.Error()
 // command's own output. For a run with nothing to report it writes nothing.
 func Result(w io.Writer, result confine.Result) {
 	Denials(w, result.Denials)
+	verdict(w, result)
+}
+
+// verdict is Result without the denials.
+func verdict(w io.Writer, result confine.Result) {
 	if result.Denied && result.DenialSource == confine.SourceStderr {
 		Line(w, "blocked: judged from the command's error text, as the kernel was not observed")
 	}
@@ -43,8 +48,10 @@ func Result(w io.Writer, result confine.Result) {
 }
 
 // Denials writes a line for each denial that is not tolerated, up to a cap.
-func Denials(w io.Writer, denials []confine.Denial) {
-	count := 0
+func Denials(w io.Writer, denials []confine.Denial) { denialsAfter(0, w, denials) }
+
+// denialsAfter is Denials where count lines have been written already.
+func denialsAfter(count int, w io.Writer, denials []confine.Denial) {
 	for _, denial := range denials {
 		if denial.Tolerated {
 			continue

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/engine"
 )
 
@@ -20,3 +21,6 @@ func (*Session) Options() engine.Options { return engine.Options{} }
 
 // Close does nothing.
 func (*Session) Close() {}
+
+// ShowThrough does nothing.
+func (*Session) ShowThrough(*display.Live) {}

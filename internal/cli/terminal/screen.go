@@ -4,10 +4,14 @@ package terminal
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,8 +19,12 @@ import (
 // screen shows the run's output, and remembers the display modes that it switched.
 type screen struct {
 	file *os.File
+	// fullScreen says that the run has switched to the alternate screen, or to a full-screen program's cursor keys.
+	fullScreen atomic.Bool
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// through, if not nil, writes to file.
+	through  io.Writer
 	buffer   [32 << 10]byte
 	tail     []byte          // the end of the last piece, as a sequence can span two
 	switched map[string]byte // the last h or l of each mode
@@ -53,7 +61,7 @@ func (s *screen) drain(master int) bool {
 			return errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR)
 		}
 		s.note(s.buffer[:n])
-		_, _ = s.file.Write(s.buffer[:n]) // After a hang-up the command must still not block.
+		_, _ = cmp.Or[io.Writer](s.through, s.file).Write(s.buffer[:n]) // After a hang-up the command must still not block.
 	}
 	return true
 }
@@ -72,6 +80,7 @@ func (s *screen) note(piece []byte) {
 			}
 		}
 	}
+	s.fullScreen.Store(slices.ContainsFunc([]string{"1049", "1047", "47", "1"}, func(mode string) bool { return s.switched[mode] == 'h' }))
 	s.tail = append(text[:0], text[max(0, len(text)-maxSequence):]...)
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/engine"
 )
 
@@ -129,6 +130,14 @@ func (s *Session) Options() engine.Options {
 		default:
 		}
 	}}
+}
+
+// ShowThrough has the run's output pass through live.
+func (s *Session) ShowThrough(live *display.Live) {
+	live.Start(s.screen.file, s.screen.fullScreen.Load)
+	s.screen.mu.Lock()
+	defer s.screen.mu.Unlock()
+	s.screen.through = live
 }
 
 // Close shows the last of the output and puts the caller's terminal back as it was.

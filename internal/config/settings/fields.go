@@ -80,8 +80,8 @@ func list(at place[[]string]) field {
 	return f
 }
 
-func ports(key Key, at place[[]int]) field {
-	f := many(at, parsePort)
+func numbers(key Key, at place[[]int], parse func(string) (int, error)) field {
+	f := many(at, parse)
 	f.Show = func(r *Resolved) []string { return r.Values(key) } // As given, so that each can be traced to its origin.
 	return f
 }
@@ -145,6 +145,14 @@ func parsePort(text string) (int, error) {
 		return 0, fmt.Errorf("%.64q is not a port from 1 to 65535", text)
 	}
 	return int(port), nil
+}
+
+func parseDescriptor(text string) (int, error) {
+	fd, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
+	if err != nil {
+		return 0, fmt.Errorf("%.64q is not the number of a descriptor", text)
+	}
+	return int(fd), nil
 }
 
 func parseSwitch(text string) (bool, error) {

@@ -22,6 +22,8 @@ const (
 	Policy       Key = "policy"
 	JSON         Key = "json"
 	Report       Key = "report"
+	Events       Key = "events"
+	PassFD       Key = "pass-fd"
 	Overlay      Key = "overlay"
 	Write        Key = "write"
 	Read         Key = "read"

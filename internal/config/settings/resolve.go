@@ -31,7 +31,7 @@ type Request struct {
 	// ProjectRoot is the root in project mode. The default is the working folder.
 	ProjectRoot string
 	// Refused lists the keys that the caller cannot honour. A file may still
-	// hold JSON and Report, which are no part of a policy.
+	// hold JSON, Report and Events, which are no part of a policy.
 	Refused []Key
 	// Dry makes no cache folder.
 	Dry bool
@@ -42,6 +42,7 @@ type Resolved struct {
 	Command confine.Command
 	JSON    bool
 	Report  string
+	Events  string
 	Overlay string
 	// Applied holds every setting, weakest first.
 	Applied []Setting
@@ -152,7 +153,7 @@ func (req Request) withFiles() ([]Setting, error) {
 		var own []Setting
 		for _, s := range list {
 			if slices.Contains(req.Refused, s.Key) {
-				if s.Key != JSON && s.Key != Report {
+				if s.Key != JSON && s.Key != Report && s.Key != Events {
 					first = firstError(first, fmt.Errorf(`%s: only "confine run" takes this key`, s.label()))
 				}
 				continue

@@ -22,7 +22,7 @@ func samples(spec Spec) (a, b string) {
 		return "K=a", "L=b"
 	case spec.Arg == Arg(limit.Time):
 		return "7s", "9s"
-	case spec.IsLimit, spec.Arg == "PORT":
+	case spec.IsLimit, spec.Arg == "PORT", spec.Key == PassFD:
 		return "7", "9"
 	}
 	return "/a", "/b"

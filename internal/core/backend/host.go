@@ -62,7 +62,7 @@ func basePlan(req *resolve.Request) *plan.Plan {
 		return out
 	}
 	return &plan.Plan{
-		Command: plan.Command{Args: req.Args, Env: req.Env, Programs: programs(req), Dir: req.Dir, CommandLimits: req.CommandLimits},
+		Command: plan.Command{Args: req.Args, Env: req.Env, Programs: programs(req), Dir: req.Dir, Passed: req.Passed, CommandLimits: req.CommandLimits},
 		Sandbox: plan.Sandbox{
 			Root: req.Root, Layer: req.Layer, Limits: req.Limits, Network: req.Network, Tolerate: req.Tolerate, Throwaway: req.Throwaway,
 			View: plan.View{

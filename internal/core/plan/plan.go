@@ -19,6 +19,8 @@ type Command struct {
 	// Programs are the paths to try, in order, for Args[0].
 	Programs []string
 	Dir      string
+	// Passed are the caller's descriptors that are relayed beside the standard streams, in order.
+	Passed []int
 	// Canary is a file that the caller could create and the command must not.
 	Canary string
 	// CanaryByMount says that the caller could not, so only a read-only mount's refusal counts.

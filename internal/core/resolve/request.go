@@ -10,6 +10,8 @@ import (
 
 // Spec is a request as the caller wrote it, with its values checked and its paths not.
 type Spec struct {
+	// Passed is plan.Command.Passed.
+	Passed    []int
 	Args      []string
 	Root, Dir string
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -122,7 +123,7 @@ func (l *link) pass(d plan.Denial) {
 func (l *link) request() error {
 	req := launcher.Request{Plan: *l.Plan, Terminal: l.Terminal != nil}
 	var fds []int
-	for i, file := range append(l.files[:], l.Terminal) {
+	for i, file := range slices.Concat(l.files[:], l.passed, []*os.File{l.Terminal}) {
 		if file == nil {
 			continue
 		}

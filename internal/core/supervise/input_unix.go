@@ -25,24 +25,6 @@ type input struct {
 	unsent int
 }
 
-func openInput(from io.Reader) (*input, error) {
-	in := &input{from: from}
-	var err error
-	in.theirs, in.ours, err = os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	if file, _ := from.(*os.File); file != nil {
-		in.over, in.hangUp, err = os.Pipe()
-		if err != nil {
-			in.finish()
-			return nil, err
-		}
-		in.file = file
-	}
-	return in, nil
-}
-
 func (in *input) carry() error {
 	if in.file != nil && !in.lend() {
 		return nil
@@ -55,8 +37,8 @@ func (in *input) carry() error {
 		switch {
 		case closed != nil, errors.Is(err, io.EOF):
 			return nil
-		case in.file != nil && (errors.Is(err, unix.EBADF) || errors.Is(err, unix.EIO)):
-			return nil // A write-only file, as nohup leaves, or a terminal that is gone.
+		case in.file != nil && (errors.Is(err, unix.EBADF) || errors.Is(err, unix.EIO) || errors.Is(err, unix.ECONNRESET)):
+			return nil // A write-only file, as nohup leaves, or a terminal or a peer that is gone.
 		case err != nil:
 			return err
 		}

@@ -29,6 +29,8 @@ type output struct {
 	ours, theirs *os.File
 	to, tap      io.Writer
 	shared       bool
+	// atEnd, if not nil, is called if the command ends the stream while it runs.
+	atEnd func()
 
 	buffer []byte
 	moved  int64
@@ -52,7 +54,10 @@ func (o *output) carry() error {
 	case err == nil && o.ended == nil:
 		err = o.carryFlood(raw)
 	}
-	if errors.Is(o.ended, errEnded) || errors.Is(o.ended, unix.EPIPE) {
+	if o.atEnd != nil && errors.Is(o.ended, errEnded) && o.dead.Err() == nil {
+		o.atEnd()
+	}
+	if errors.Is(o.ended, errEnded) || errors.Is(o.ended, unix.ECONNRESET) && o.atEnd != nil || errors.Is(o.ended, unix.EPIPE) {
 		o.ended = nil
 	}
 	return errors.Join(err, o.ended)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -78,4 +79,23 @@ func (in *input) lend() (goesOn bool) {
 	}
 	_, _ = io.CopyN(io.Discard, in.file, lent) // The bytes are known to be there.
 	return goesOn
+}
+
+// sealedCopy returns a file, open for reading, that holds content for good and looks like the original.
+func sealedCopy(content io.Reader, original os.FileInfo) (*os.File, error) {
+	fd, err := unix.MemfdCreate("input", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return nil, err
+	}
+	name := "/proc/self/fd/" + strconv.Itoa(fd)
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	if _, err := io.Copy(file, content); err != nil {
+		return nil, err
+	}
+	_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_WRITE|unix.F_SEAL_GROW|unix.F_SEAL_SHRINK|unix.F_SEAL_SEAL)
+	if err := errors.Join(err, file.Chmod(original.Mode().Perm()|0o400), os.Chtimes(name, original.ModTime(), original.ModTime())); err != nil {
+		return nil, err
+	}
+	return os.Open(name)
 }

@@ -2,7 +2,11 @@
 
 package supervise
 
-import "errors"
+import (
+	"errors"
+	"io"
+	"os"
+)
 
 const bytesInPipe = 0x4004667f // FIONREAD
 
@@ -11,3 +15,5 @@ const bytesInPipe = 0x4004667f // FIONREAD
 func (*output) widen(int)        {}
 func (*output) splice(int) error { return errors.ErrUnsupported }
 func (*input) lend() bool        { return true }
+
+func sealedCopy(io.Reader, os.FileInfo) (*os.File, error) { return nil, errors.ErrUnsupported }

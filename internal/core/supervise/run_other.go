@@ -15,3 +15,6 @@ func Run(context.Context, *Job) Report {
 
 // SignalName is never needed where nothing runs.
 func SignalName(int) string { return "" }
+
+// CanRelay finds no fault, as nothing runs here.
+func CanRelay(int) error { return nil }

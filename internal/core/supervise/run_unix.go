@@ -16,6 +16,8 @@ type control struct {
 	*Job
 	// files are the command's standard streams. A nil one is /dev/null.
 	files [3]*os.File
+	// passed are its ends of the plan's other descriptors.
+	passed []*os.File
 	// end is done when the tree must be killed.
 	end context.Context
 	// begin must be called just before the command starts.
@@ -51,9 +53,12 @@ func Run(ctx context.Context, job *Job) Report {
 			deadline = time.AfterFunc(job.Plan.Timeout, func() { stop(errTimedOut) })
 		}
 		streams.start()
+		if job.Starting != nil {
+			job.Starting()
+		}
 	}
 
-	report := Report{Outcome: execute(&control{job, streams.files, end, begin})}
+	report := Report{Outcome: execute(&control{job, streams.files, streams.passed, end, begin})}
 	if report.Started {
 		report.Wall = time.Since(began)
 	}

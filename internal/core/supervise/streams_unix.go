@@ -21,9 +21,13 @@ const deliveryGrace = 250 * time.Millisecond
 // descriptor of the caller's would be a way out: it lies on a writable mount,
 // and /proc/self/fd reopens it in any mode.
 type streams struct {
-	files   [3]*os.File
-	input   *input
-	outputs []*output
+	files [3]*os.File
+	// passed are the command's ends of the plan's other descriptors, and copies are the caller's.
+	passed, copies []*os.File
+	inputs         []*input
+	// snapshots stand in for inputs that are regular files.
+	snapshots []*snapshot
+	outputs   []*output
 	// fail ends the run.
 	fail func(error)
 	// dead is done once the tree is.
@@ -49,11 +53,15 @@ func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 	if file, _ := job.Stdin.(*os.File); file != nil && file == job.Terminal {
 		s.files[0] = file
 	} else if job.Stdin != nil && !isNull(file) {
-		s.input, err = openInput(job.Stdin)
+		s.files[0], err = s.addInput(job.Stdin)
 		if err != nil {
 			return s, err
 		}
-		s.files[0] = s.input.theirs
+	}
+	for _, fd := range job.Plan.Passed {
+		if err := s.pass(fd); err != nil {
+			return s, err
+		}
 	}
 	shared := sameDestination(job.Stdout, job.Stderr)
 	for i, w := range []io.Writer{job.Stdout, job.Stderr} {
@@ -65,15 +73,47 @@ func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 		case fd == 2 && shared && tap == nil:
 			s.files[2] = s.files[1] // One pipe keeps their order.
 		default:
-			out := &output{streams: s, to: w, tap: tap, shared: shared}
-			out.ours, out.theirs, err = os.Pipe()
+			s.files[fd], err = s.addOutput(&output{to: w, tap: tap, shared: shared})
 			if err != nil {
 				return s, err
 			}
-			s.outputs, s.files[fd] = append(s.outputs, out), out.theirs
 		}
 	}
 	return s, nil
+}
+
+// addInput and addOutput return the command's end.
+func (s *streams) addInput(from io.Reader) (*os.File, error) {
+	file, _ := from.(*os.File)
+	if taken := takeSnapshot(file); taken != nil {
+		s.snapshots = append(s.snapshots, taken)
+		return taken.theirs, nil
+	}
+	theirs, ours, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	return theirs, s.feed(&input{from: from, ours: ours, theirs: theirs})
+}
+
+func (s *streams) feed(in *input) (err error) {
+	s.inputs = append(s.inputs, in)
+	if file, _ := in.from.(*os.File); file != nil {
+		in.over, in.hangUp, err = os.Pipe()
+		if err == nil {
+			in.file = file
+		}
+	}
+	return err
+}
+
+func (s *streams) addOutput(out *output) (_ *os.File, err error) {
+	out.streams = s
+	out.ours, out.theirs, err = os.Pipe()
+	if err == nil {
+		s.outputs = append(s.outputs, out)
+	}
+	return out.theirs, err
 }
 
 func isNull(file *os.File) bool {
@@ -106,11 +146,12 @@ func (s *streams) start() {
 		out.theirs.Close()
 		s.running.Go(func() { s.guard("write the output", out.carry) })
 	}
-	if in := s.input; in != nil {
+	for _, in := range s.inputs {
 		in.done = make(chan struct{})
 		go func() {
 			defer close(in.done)
 			defer in.ours.Close()
+			defer endWriting(in.ours)
 			s.guard("read the input", in.carry)
 		}()
 	}
@@ -138,12 +179,18 @@ func (s *streams) finish(end context.Context) (delivered bool) {
 		out.theirs.Close()
 		_ = out.ours.SetReadDeadline(time.Unix(1, 0)) // It fails only if the pipe is already closed.
 	}
-	if s.input != nil {
-		s.input.finish()
+	for _, in := range s.inputs {
+		in.finish()
+	}
+	for _, taken := range s.snapshots {
+		taken.finish()
 	}
 	drained := make(chan struct{})
 	go func() {
 		s.running.Wait()
+		for _, file := range s.copies {
+			file.Close()
+		}
 		close(drained)
 	}()
 	defer s.abandoned.Store(true)

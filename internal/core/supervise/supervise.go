@@ -23,6 +23,8 @@ type Job struct {
 	Signals            <-chan os.Signal
 	// Denied gets each denial as it happens, from any goroutine. It must not block.
 	Denied func(plan.Denial)
+	// Starting, if not nil, is called just before the command starts. It must not block.
+	Starting func()
 	// SetupTime bounds everything before the command starts.
 	SetupTime time.Duration
 }

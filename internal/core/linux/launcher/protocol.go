@@ -21,6 +21,7 @@ import (
 type Request struct {
 	Plan plan.Plan
 	// Streams says which standard streams are given. The rest are /dev/null.
+	// The plan's passed descriptors follow them.
 	Streams  [3]bool
 	Terminal bool
 }

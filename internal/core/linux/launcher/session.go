@@ -178,6 +178,7 @@ func (s *session) setUp(b *sandbox) (forkvm.Code, *plan.Failure) {
 	case killed:
 		return nil, plan.Fail(plan.Canceled, "the run was ended during set-up")
 	case p.Limits.Memory != 0:
+		s.watch.Exempt(streams)
 		var elsewhere sync.WaitGroup // This thread has shed the capability to read root's mark of delegation.
 		elsewhere.Go(func() { s.watch.Cgroup = meter.Enclose(b.pid, p.Limits.Memory) })
 		elsewhere.Wait()

@@ -5,6 +5,7 @@ package meter
 import (
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,6 +29,8 @@ type sharedMemory struct {
 	hostLeast int64
 	files     map[inode]int
 	madeFiles bool
+	// inputs are the caller's, and sealed.
+	inputs []inode
 	// missedFiles says that there has been a memory file of which the meter has no descriptor.
 	missedFiles bool
 	// requested is all the shared mappings that the run has made, and largest is one of them.
@@ -36,8 +39,8 @@ type sharedMemory struct {
 	segments int64
 }
 
-func newSharedMemory(traced bool) sharedMemory {
-	return sharedMemory{traced: traced, hostLeast: hostShared(), files: map[inode]int{}}
+func newSharedMemory(traced bool, inputs []inode) sharedMemory {
+	return sharedMemory{traced: traced, inputs: inputs, hostLeast: hostShared(), files: map[inode]int{}}
 }
 
 func hostShared() int64 { return kibibytes(read("/proc/meminfo"), "Shmem") }
@@ -46,6 +49,16 @@ func (s *sharedMemory) hostGrowth() int64 {
 	now := hostShared()
 	s.hostLeast = min(s.hostLeast, now)
 	return now - s.hostLeast
+}
+
+// Exempt keeps the files among a command's streams from counting as its own memory. It must precede Start.
+func (w *Watch) Exempt(streams []int) {
+	for _, fd := range streams {
+		var stat unix.Stat_t
+		if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+			w.shared.inputs = append(w.shared.inputs, inode(stat.Ino))
+		}
+	}
 }
 
 // MadeFile is for a thread that is stopped just after it has made a memory file.
@@ -84,7 +97,7 @@ func (s *sharedMemory) hold(entry string) inode {
 	}
 	var stat unix.Stat_t
 	link, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd)) // What has no name is no memory file.
-	if !strings.HasPrefix(link, "/memfd:") || unix.Fstat(fd, &stat) != nil {
+	if !strings.HasPrefix(link, "/memfd:") || unix.Fstat(fd, &stat) != nil || slices.Contains(s.inputs, inode(stat.Ino)) {
 		unix.Close(fd)
 		return 0
 	}

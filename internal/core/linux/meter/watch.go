@@ -49,7 +49,7 @@ func (w *Watch) samplesMemory() bool { return w.Limits.Memory != 0 && w.Cgroup =
 func (w *Watch) Start() {
 	if w.Limits.CPU != 0 || w.samplesMemory() {
 		w.stop, w.done = make(chan struct{}), make(chan struct{})
-		w.shared, w.marks, w.began = newSharedMemory(w.Traced), map[int]*mark{}, time.Now()
+		w.shared, w.marks, w.began = newSharedMemory(w.Traced, w.shared.inputs), map[int]*mark{}, time.Now()
 		go w.run()
 	}
 }

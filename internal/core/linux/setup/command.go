@@ -75,7 +75,7 @@ func TryCanary(s *forkvm.Script, command *plan.Command, present [3]bool, streams
 				received = received[1:]
 			}
 		}
-		closeOthers(s)
+		park(s, received, command.Passed)
 	}
 	s.Doing("enter", command.Dir)
 	s.Call(unix.SYS_CHDIR, s.Text(command.Dir))
@@ -86,11 +86,13 @@ func TryCanary(s *forkvm.Script, command *plan.Command, present [3]bool, streams
 
 // Launch is sent only when the supervisor has checked the canary.
 func Launch(s *forkvm.Script, p *plan.Plan) {
+	coverControl, uncoverControl := placeParked(s, p.Passed)
 	setLimits(s, p)
 	s.Doing("unblock signals", "")
 	s.Call(unix.SYS_RT_SIGPROCMASK, num(unix.SIG_SETMASK), s.Words(0), num(0), num(8))
 
 	s.Doing("run", p.Args[0])
+	coverControl()
 	s.Steady(true)
 	argv, envp, result := s.Texts(p.Args), s.Texts(p.Env), s.Cell()
 	for _, program := range p.Programs {
@@ -102,6 +104,7 @@ func Launch(s *forkvm.Script, p *plan.Plan) {
 		s.Call(unix.SYS_EXECVE, name, argv, envp).AllowAny().Into(result)
 		s.Mark(&next)
 	}
+	uncoverControl()
 	s.Report(ReportNoExec, args{result})
 	s.Exit()
 }

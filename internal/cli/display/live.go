@@ -1,0 +1,123 @@
+package display
+
+import (
+	"bytes"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/confine/confine"
+)
+
+const (
+	// liveAfter is how old a denial is when it is shown during the run.
+	liveAfter = 2 * time.Second
+	// lineWait is how much longer it waits for the command to end a line.
+	lineWait = 8 * time.Second
+)
+
+// Live shows denials while a run goes on, between the lines that the command writes through it.
+type Live struct {
+	stopped atomic.Bool
+
+	// state is never held during a write, which may block.
+	state sync.Mutex
+	added int
+	shown []confine.Denial
+
+	writing sync.Mutex
+	to      io.Writer
+	// fullScreen is not nil for a terminal.
+	fullScreen func() bool
+	midLine    bool
+	due        []confine.Denial
+}
+
+// Start says where the command's output goes.
+func (l *Live) Start(to io.Writer, fullScreen func() bool) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	l.to, l.fullScreen = to, fullScreen
+}
+
+// Add takes a new denial. It never blocks.
+func (l *Live) Add(denial confine.Denial) {
+	l.state.Lock()
+	defer l.state.Unlock()
+	if denial.Tolerated || l.added == maxDenialLines {
+		return
+	}
+	l.added++
+	time.AfterFunc(liveAfter, func() {
+		l.writing.Lock()
+		defer l.writing.Unlock()
+		l.due = append(l.due, denial)
+		l.show(false)
+	})
+	time.AfterFunc(liveAfter+lineWait, func() {
+		l.writing.Lock()
+		defer l.writing.Unlock()
+		l.show(true)
+	})
+}
+
+// Write passes on the command's output.
+func (l *Live) Write(data []byte) (int, error) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	first := len(data)
+	if len(l.due) > 0 {
+		first = bytes.LastIndexByte(data, '\n') + 1
+	}
+	written := 0
+	for _, piece := range [][]byte{data[:first], data[first:]} {
+		if len(piece) == 0 {
+			continue
+		}
+		n, err := l.to.Write(piece)
+		written += n
+		if err != nil {
+			return written, err
+		}
+		l.midLine = piece[len(piece)-1] != '\n'
+		l.show(false)
+	}
+	return written, nil
+}
+
+func (l *Live) show(evenMidLine bool) {
+	if len(l.due) == 0 || l.to == nil || l.stopped.Load() || l.midLine && !evenMidLine || l.fullScreen != nil && l.fullScreen() {
+		return
+	}
+	var text strings.Builder
+	if l.midLine {
+		text.WriteByte('\n')
+	}
+	Denials(&text, l.due)
+	l.state.Lock()
+	l.shown = append(l.shown, l.due...)
+	l.state.Unlock()
+	l.due, l.midLine = nil, false
+	lines := text.String()
+	if l.fullScreen != nil {
+		lines = strings.ReplaceAll(lines, "\n", "\r\n") // The terminal may be raw.
+	}
+	_, _ = io.WriteString(l.to, lines) // There is nowhere left to report a failure.
+}
+
+// Stop shows no more.
+func (l *Live) Stop() { l.stopped.Store(true) }
+
+// Result is [Result], less the denials that have been shown.
+func (l *Live) Result(w io.Writer, result confine.Result) {
+	l.state.Lock()
+	shown := l.shown
+	l.state.Unlock()
+	denialsAfter(len(shown), w, slices.DeleteFunc(slices.Clone(result.Denials), func(d confine.Denial) bool {
+		return slices.ContainsFunc(shown, func(s confine.Denial) bool { return s.Op == d.Op && s.Target == d.Target })
+	}))
+	verdict(w, result)
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/confine/confine"
+	"github.com/confine/confine/internal/report/printable"
+)
+
+// eventFile is where --events writes.
+type eventFile struct {
+	path string
+	// open may wait, for the reader of a FIFO.
+	open func() (*os.File, error)
+	// failure gets the first error, or nil after the last event.
+	failure chan error
+	failed  bool
+}
+
+// openEvents checks the path as that of a report is. The file is new, so that
+// no link or second name which an earlier run left is written through.
+func openEvents(path string, writable []string) (*eventFile, error) {
+	place, err := locateReport(path, writable)
+	if err != nil {
+		return nil, eventsError(path, err)
+	}
+	events := &eventFile{path: path, failure: make(chan error, 1)}
+	file := place.stream
+	if file == nil {
+		name := filepath.Join(place.folder, filepath.Base(place.path))
+		info, _ := os.Lstat(name) // What is missing is no FIFO.
+		if info != nil && info.Mode()&fs.ModeNamedPipe != 0 {
+			events.open = sync.OnceValues(func() (*os.File, error) { return openFIFO(name, info) })
+			return events, nil
+		}
+		_ = os.Remove(name) // If it stays, the next call says so.
+		file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o666)
+		if err != nil {
+			return nil, eventsError(path, err)
+		}
+	}
+	events.open = func() (*os.File, error) { return file, nil }
+	return events, nil
+}
+
+// openFIFO opens what was there before the run, which may have begun since.
+func openFIFO(name string, was fs.FileInfo) (*os.File, error) {
+	file, err := os.OpenFile(name, os.O_WRONLY, 0)
+	if err != nil {
+		return nil, err
+	}
+	if now, err := file.Stat(); err != nil || now.Mode()&fs.ModeNamedPipe == 0 || !os.SameFile(was, now) {
+		file.Close()
+		return nil, errors.New("it was replaced during the run")
+	}
+	return file, nil
+}
+
+func eventsError(path string, err error) error {
+	return fmt.Errorf("--events: write %q: %w", path, bareError(err))
+}
+
+// add is called for one event at a time.
+func (e *eventFile) add(event confine.Event) {
+	if e.failed {
+		return
+	}
+	file, err := e.open()
+	var line []byte
+	if err == nil {
+		line, err = json.Marshal(event)
+	}
+	if err == nil {
+		_, err = file.Write(append(printable.EscapeJSON(line), '\n'))
+	}
+	e.failed = err != nil
+	if e.failed || event.Type == confine.EventFinished {
+		e.failure <- err
+	}
+}
+
+// finish gives a slow reader a moment more.
+func (e *eventFile) finish() error {
+	const patience = time.Second
+	if e == nil {
+		return nil
+	}
+	select {
+	case err := <-e.failure:
+		if err == nil {
+			return nil
+		}
+		return eventsError(e.path, err)
+	case <-time.After(patience):
+		return eventsError(e.path, errors.New("its reader did not take the last events"))
+	}
+}
