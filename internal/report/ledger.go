@@ -36,13 +36,32 @@ type Ledger struct {
 }
 
 type ledgerKey struct {
-	op        plan.Op
-	target    string
-	tolerated bool
+	op          plan.Op
+	target, why string
+	tolerated   bool
 }
 
-// Add records d, once if its Count is zero.
-func (l *Ledger) Add(d plan.Denial) { l.add(d, &l.real, maxReal) }
+func keyOf(d plan.Denial) ledgerKey { return ledgerKey{d.Op, d.Target, d.Why, d.Tolerated} }
+
+// Add records d, once if its Count is zero. If that is plan.Withdrawn, it removes d.
+func (l *Ledger) Add(d plan.Denial) {
+	if d.Count == plan.Withdrawn {
+		l.withdraw(d)
+	} else {
+		l.add(d, &l.real, maxReal)
+	}
+}
+
+// withdraw does not give the denial's room back, so that OnNew stays bounded.
+func (l *Ledger) withdraw(d plan.Denial) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.entries = slices.DeleteFunc(l.entries, func(e plan.Denial) bool { return e.Op == d.Op && e.Target == d.Target && e.Why == d.Why })
+	clear(l.index)
+	for at, e := range l.entries {
+		l.index[keyOf(e)] = at
+	}
+}
 
 // AddAttempt records a connection that the gateway may yet find to be granted.
 // Those have room of their own, and must pass through another ledger afterwards.
@@ -62,9 +81,10 @@ func (l *Ledger) add(d plan.Denial, used *int, room int) {
 	if d.Tolerated {
 		used, room = &l.tolerated, maxTolerated
 	}
-	key := ledgerKey{d.Op, d.Target, d.Tolerated}
+	key := keyOf(d)
 	if _, known := l.index[key]; !known && *used >= room && d.Op != plan.OpLimit {
-		d.Target, d.Hint, key.target = Others, "", Others
+		d.Target, d.Hint, d.Why = Others, "", ""
+		key = keyOf(d)
 	}
 	if at, known := l.index[key]; known {
 		l.entries[at].Count += d.Count

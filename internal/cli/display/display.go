@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/report/hint"
 	"github.com/confine/confine/internal/report/printable"
 )
 
@@ -85,6 +86,9 @@ func Denial(denial confine.Denial) string {
 		target = "an unknown target"
 	}
 	text := action(denial.Op) + " " + target
+	if denial.Op == confine.OpConnect && hint.IsBind(denial.Target, denial.Hint, hint.Why(denial.Why)) {
+		text = "listen on " + target
+	}
 	if denial.Count > 1 {
 		text += fmt.Sprintf(", %d times", denial.Count)
 	}

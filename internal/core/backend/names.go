@@ -3,6 +3,7 @@ package backend
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
@@ -17,8 +18,14 @@ type nameFile struct {
 // nameFiles send the run's lookups to the gateway.
 func nameFiles(req *resolve.Request, host Host) []nameFile {
 	hosts := cmp.Or(req.LoopbackNames, "127.0.0.1 localhost\n::1 localhost\n") + "127.0.0.1 " + host.Name + "\n"
+	resolver := "nameserver 127.0.0.1\n"
+	if strings.Contains(host.Name, ".") {
+		// Clients would try each name in the host's domain too, and with "search ." would ask
+		// for it twice. A name in this domain does not exist, and is no denial.
+		resolver += "search in-addr.arpa\n"
+	}
 	files := []nameFile{
-		{plan.Text{Path: "/etc/resolv.conf", Content: "nameserver 127.0.0.1\nsearch .\n"}, req.Resolver},
+		{plan.Text{Path: "/etc/resolv.conf", Content: resolver}, req.Resolver},
 		{plan.Text{Path: "/etc/hosts", Content: hosts}, req.HostsFile},
 	}
 	return slices.DeleteFunc(files, func(f nameFile) bool {

@@ -114,7 +114,7 @@ func (g *Gateway) answer(packet []byte, waiting *sync.WaitGroup, send func([]byt
 	case q.header.OpCode != 0 || q.question.Class != dnsmessage.ClassINET:
 		send(q.reply(dnsmessage.RCodeNotImplemented))
 	case err != nil:
-		g.relay.report(refuse(strconv.QuoteToASCII(asked), ""))
+		g.reportLookup(q, refuse(strconv.QuoteToASCII(asked), ""))
 		send(q.reply(dnsmessage.RCodeNameError))
 	case within(name, "localhost"):
 		send(q.reply(dnsmessage.RCodeSuccess, localhostAddrs()...))
@@ -133,7 +133,7 @@ func (g *Gateway) answer(packet []byte, waiting *sync.WaitGroup, send func([]byt
 	case within(name, "in-addr.arpa") || within(name, "ip6.arpa"):
 		send(q.reply(dnsmessage.RCodeNameError))
 	default:
-		g.relay.report(refuse(name, Host{name: name}.hint()))
+		g.reportLookup(q, refuse(name, Host{name: name}.hint()))
 		send(q.reply(dnsmessage.RCodeNameError))
 	}
 }
@@ -163,8 +163,32 @@ func (g *Gateway) replyAllowed(q query, name string) []byte {
 			first = err
 		}
 	}
-	g.relay.report(first)
+	g.reportLookup(q, first)
 	return q.reply(dnsmessage.RCodeNameError)
+}
+
+// queryCounts are for other types, A and AAAA.
+type queryCounts [3]int
+
+// reportLookup reports a refused query, unless it is part of a lookup that has
+// been reported: a client asks for each type of record apart.
+func (g *Gateway) reportLookup(q query, err error) {
+	refused, _ := errors.AsType[refusal](err) // Any other error is not reported.
+	kind := 1 + slices.Index([]dnsmessage.Type{dnsmessage.TypeA, dnsmessage.TypeAAAA}, q.question.Type)
+	g.mu.Lock()
+	counts := g.refusals[refused.Target]
+	if counts == nil {
+		counts = new(queryCounts)
+	}
+	if len(g.refusals) < maxNames {
+		g.refusals[refused.Target] = counts
+	}
+	isNew := counts[kind] == slices.Max(counts[:])
+	counts[kind]++
+	g.mu.Unlock()
+	if isNew {
+		g.relay.report(err)
+	}
 }
 
 // isHostname reports whether name is this host's, which many programs look up

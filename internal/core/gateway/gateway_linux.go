@@ -31,12 +31,14 @@ type Gateway struct {
 	standIns map[string]netip.Addr
 	names    map[netip.Addr]string
 	last     netip.Addr // the latest stand-in
+	// refusals counts the queries of each type that have been refused for a target.
+	refusals map[string]*queryCounts
 }
 
 // standInRange is the run's own address and, after it, the stand-ins. The range
 // is reserved for benchmarks, so it shadows no real host.
 func standInRange() netip.Prefix {
-	return netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 1}), 15)
+	return netip.PrefixFrom(plan.OwnAddress(), 15)
 }
 
 // Start answers the run's lookups and opens its grants. It passes each refusal
@@ -53,6 +55,7 @@ func Start(grants Grants, inside Inside, deny func(plan.Denial)) (*Gateway, erro
 func start(router *router, inside Inside, deny func(plan.Denial)) (*Gateway, error) {
 	g := &Gateway{
 		grants: router.grants, inside: inside, router: router, relay: newRelay(deny),
+		refusals: map[string]*queryCounts{},
 		lookups:  make(chan struct{}, maxLookups),
 		standIns: map[string]netip.Addr{}, names: map[netip.Addr]string{}, last: standInRange().Addr(),
 	}
@@ -74,7 +77,7 @@ func (g *Gateway) Close() { g.relay.close() }
 // other kind of denial passes unchanged.
 func (g *Gateway) Review(d plan.Denial) (plan.Denial, bool) {
 	at, err := netip.ParseAddrPort(d.Target)
-	if d.Op != plan.OpConnect || err != nil {
+	if d.Op != plan.OpConnect || d.Why != "" || err != nil {
 		return d, true
 	}
 	to := Host{addr: at.Addr().WithZone("").Unmap(), port: at.Port()}
@@ -82,7 +85,7 @@ func (g *Gateway) Review(d plan.Denial) (plan.Denial, bool) {
 	name, isStandIn := g.names[to.addr]
 	g.mu.Unlock()
 	switch {
-	case g.grants.allowsAddr(to.addr, to.port):
+	case g.grants.allowsAddr(to.addr, to.port), isLocalhostAddr(to.addr) && slices.Contains(g.grants.localhostPorts(), to.port):
 		return d, false
 	case isStandIn:
 		// To sort a name's addresses, getaddrinfo connects to port 0 and sends nothing.

@@ -1,6 +1,9 @@
 package plan
 
-import "strings"
+import (
+	"net/netip"
+	"strings"
+)
 
 // Op is the kind of a Denial.
 type Op string
@@ -24,7 +27,19 @@ type Denial struct {
 	Count     int
 	Tolerated bool
 	Hint      string
+	// Why, if not empty, is the reason that no flag is offered.
+	Why string
 }
+
+// Withdrawn is the Count that takes back a denial which has proved to be none.
+const Withdrawn = -1
+
+// SinkPort is where, in a network namespace, the datagrams of a socket that is
+// connected to an outside address go. No command can bind it.
+const SinkPort = 9
+
+// OwnAddress is the address, beside the loopback's, of a run that is granted hosts.
+func OwnAddress() netip.Addr { return netip.AddrFrom4([4]byte{198, 18, 0, 1}) }
 
 // Unknown is a target that could not be read.
 const Unknown = "(unknown)"

@@ -4,6 +4,7 @@
 package hint
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"path"
@@ -43,7 +44,7 @@ type List struct {
 // Review returns d's hint if that is safe to paste. Otherwise it returns the
 // flag that tolerates d, and the reason.
 func (l *List) Review(d plan.Denial) (string, Why) {
-	why := l.Objection(d.Target, d.Hint)
+	why := cmp.Or(Why(d.Why), l.Objection(d.Target, d.Hint))
 	if why == "" {
 		return d.Hint, ""
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/hint"
 )
 
 // reviewAddress records what became of a call on a socket address. It returns
@@ -28,21 +29,22 @@ func (r *reporter) reviewAddress(th *ptrace.Thread, errno syscall.Errno) syscall
 	ownNetwork := r.plan.Isolation.OwnNetwork
 	switch {
 	case a.Inet.IsValid() && r.plan.Guards.Loopback: // The emulation reports for itself.
-	case a.Inet.IsValid() && r.plan.Guards.Offline && binding && a.Inet.Port() == 0:
-		r.deny(plan.OpConnect, a.Inet.Addr().String(), "--allow-network") // A server on any port, unlike a connection to port 0.
-		return unix.EACCES
 	case a.Inet.IsValid() && r.plan.Guards.Offline:
-		r.deny(plan.OpConnect, a.Inet.String(), "--allow-network")
+		r.denyOffline(a.Inet, binding)
 		return unix.EACCES
-	case a.Inet.IsValid() && ownNetwork && !binding && !a.Inet.Addr().IsLoopback() && !a.Inet.Addr().IsUnspecified():
+	case a.Inet.IsValid() && binding:
+		r.reviewPort(th, a.Inet, errno)
+	case a.Inet.IsValid() && ownNetwork && !destination(a.Inet).Addr().IsLoopback():
 		r.Unreachable(a.Inet)
+	case a.Inet.IsValid() && ownNetwork && th.Call.Nr == unix.SYS_CONNECT && wasRefused(th, errno):
+		r.ClosedPort(destination(a.Inet))
 	case ownNetwork && errno == unix.ENETUNREACH, errors.Is(err, unix.EPERM) && (errno == unix.EACCES || errno == unix.EPERM):
 		r.denyUnknown(th, plan.OpConnect)
 	case binding && a.Path+a.Abstract != "" && r.plan.Guards.Sockets == plan.SocketsClosed && !r.plan.Guards.Offline:
 		if a.Path != "" {
 			a.Path = decode.Walk(th, "/cwd", a.Path, false).Path
 		}
-		r.deny(plan.OpConnect, a.Path+a.Abstract, "")
+		r.denyBind(a.Path+a.Abstract, hint.NoSockets)
 		return unix.EACCES
 	case a.Path != "" && binding:
 		r.reviewBind(th, a, errno)
@@ -94,11 +96,11 @@ func (r *reporter) refuseSocket(th *ptrace.Thread, name string) syscall.Errno {
 	if err := probeSocket(name); err != nil && !errors.Is(err, unix.EPROTOTYPE) {
 		return ptrace.Errno(err)
 	}
-	hint := plan.Flag("--allow-socket", name)
+	flag := plan.Flag("--allow-socket", name)
 	if _, hidden := plan.Covering(r.plan.View.Hidden, name); hidden || r.plan.Guards.Sockets == plan.SocketsClosed {
-		hint = ""
+		flag = ""
 	}
-	r.deny(plan.OpConnect, name, hint)
+	r.deny(plan.OpConnect, name, flag)
 	return unix.EACCES
 }
 

@@ -26,6 +26,7 @@ type reporter struct {
 	ledger report.Ledger
 	index  func() *policyIndex
 	look   lookout
+	ports  hostPorts
 }
 
 // New returns a reporter that sends each denial when it first sees it, and the
@@ -40,6 +41,7 @@ func New(run broker.Run) broker.Reporter {
 // Close sends what has only been counted.
 func (r *reporter) Close() {
 	r.look.close()
+	r.closePorts()
 	for _, d := range r.ledger.Repeats() {
 		r.ledger.OnNew(d)
 	}

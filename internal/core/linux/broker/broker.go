@@ -28,6 +28,7 @@ type Broker struct {
 	ownSockets ownSockets
 	// network is nil unless the plan has an emulated loopback.
 	network   *loopback.Network
+	sink      *sink // nil unless the run has a network namespace
 	terminals terminals
 	objects   objects
 }
@@ -44,6 +45,9 @@ func Attach(pid int, p *plan.Sandbox, table *seccomp.Table) (*Broker, error) {
 			Folder:      p.SocketFolder,
 			Processes:   func() []int { pids, _ := tracer.Processes(); return pids },
 			Unreachable: func(to netip.AddrPort) { b.reporter.Unreachable(to) },
+			Closed:      func(to netip.AddrPort) { b.reporter.ClosedPort(to) },
+			Bound:       func(port uint16) { b.reporter.BoundPort(port) },
+			Privileged:  func(at netip.AddrPort) { b.reporter.PrivilegedPort(at) },
 			Unemulated:  func(name string) { b.reporter.Unemulated(name) },
 		})
 	}
@@ -76,6 +80,7 @@ func (b *Broker) release() {
 	b.ownSockets.release()
 	b.terminals.release()
 	b.objects.release()
+	b.sink.release()
 	if b.network != nil {
 		b.network.Close()
 	}

@@ -27,6 +27,9 @@ func (b *Broker) decide(th *ptrace.Thread) ptrace.Decision {
 	if rule == nil {
 		return ptrace.Proceed()
 	}
+	if decision, isDatagram := b.connectDatagram(th); isDatagram {
+		return decision
+	}
 	switch rule.Do {
 	case seccomp.Allow, seccomp.Emulate, seccomp.Supply: // The last two go on to the listener.
 		return ptrace.Proceed()

@@ -27,10 +27,15 @@ type Reporter interface {
 	RefusedChange(th *ptrace.Thread, op *decode.FileOp, errno syscall.Errno)
 	// RefusedConnection gets a destination, and the path of its file if it has one.
 	RefusedConnection(th *ptrace.Thread, to decode.Address, file string) syscall.Errno
-	// Unreachable gets an address that the emulated network does not lead to, and
-	// Unemulated an option or a call that it lacks. Any goroutine may call them.
+	// Unreachable gets an address that the run's network does not lead to, and Unemulated
+	// an option or a call that the emulated one lacks. Any goroutine may call them.
 	Unreachable(to netip.AddrPort)
 	Unemulated(name string)
+	// ClosedPort gets a loopback address at which the emulated network has no TCP listener,
+	// BoundPort a TCP port that the run has taken there, and PrivilegedPort a bind that it has refused.
+	ClosedPort(to netip.AddrPort)
+	BoundPort(port uint16)
+	PrivilegedPort(at netip.AddrPort)
 	// Reached gets a limit for which the broker has cancelled a call.
 	Reached(limit plan.Feature)
 	// Signaled gets a signal that is about to be delivered.
@@ -60,6 +65,9 @@ func (silent) RefusedChange(*ptrace.Thread, *decode.FileOp, syscall.Errno)      
 func (silent) RefusedConnection(*ptrace.Thread, decode.Address, string) syscall.Errno { return 0 }
 func (silent) Unreachable(netip.AddrPort)                                             {}
 func (silent) Unemulated(string)                                                      {}
+func (silent) ClosedPort(netip.AddrPort)                                              {}
+func (silent) BoundPort(uint16)                                                       {}
+func (silent) PrivilegedPort(netip.AddrPort)                                          {}
 func (silent) Reached(plan.Feature)                                                   {}
 func (silent) Signaled(*ptrace.Thread, syscall.Signal)                                {}
 func (silent) Close()                                                                 {}

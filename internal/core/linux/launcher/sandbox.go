@@ -39,8 +39,8 @@ type sandbox struct {
 	broker *broker.Broker
 	// regain gives the thread its capabilities back.
 	regain func() error
-	// gateway goes to the supervisor, and tmpfs stays here.
-	gateway, tmpfs wire.Parcel
+	// gateway goes to the supervisor, and the others stay here.
+	gateway, tmpfs, sink wire.Parcel
 	// pinned keeps the files of Landlock's rules in the kernel's memory.
 	pinned wire.Parcel
 	// snapshot is set if that happened before the run arrived.
@@ -148,7 +148,7 @@ func (b *sandbox) awaitCommand() *plan.Failure {
 		case err != nil:
 			return plan.Fail(plan.Setup, "the reaper ended during set-up: %v", err)
 		case report.Kind == setup.ReportResolver:
-			b.gateway = parcel
+			b.gateway.FDs, b.sink.FDs = slices.Clone(parcel.FDs[:1]), parcel.FDs[1:]
 			continue
 		case report.Kind == forkvm.ReportFailed:
 			return b.reported(report)
@@ -181,6 +181,9 @@ func (b *sandbox) attach(p *plan.Sandbox, table *seccomp.Table) *plan.Failure {
 	b.broker, err = broker.Attach(b.pid, p, table)
 	if err != nil {
 		return b.refused(plan.Tracing, "trace the command", err)
+	}
+	for _, fd := range b.sink.FDs {
+		b.broker.UseSink(fd)
 	}
 	b.regain, err = sys.ShedCapabilities()
 	if err != nil {
@@ -256,6 +259,7 @@ func (b *sandbox) destroy() {
 	b.pinned.Close()
 	b.gateway.Close()
 	b.tmpfs.Close()
+	b.sink.Close()
 	if b.pidfd >= 0 {
 		_ = unix.PidfdSendSignal(b.pidfd, unix.SIGKILL, nil, 0) // It is still alive only if it never had a run.
 		if b.broker != nil {

@@ -211,6 +211,9 @@ func (n *Network) connectStream(th *ptrace.Thread, s *socket, to name) ptrace.De
 	}
 	if n.receiver(s, name{}, to) == nil {
 		s.release() // A socket that has failed is usually closed next.
+		if to.ip.Addr().IsLoopback() {
+			n.config.Closed(to.ip)
+		}
 		return ptrace.Answer(n.noReceiver(to))
 	}
 	fd, err := n.take(th, s)

@@ -164,15 +164,15 @@ func (m *mailbox) dropReceived() int {
 	return queued
 }
 
+// connectDatagram takes any address, as that only asks for a route. What is then sent is reported.
 func (n *Network) connectDatagram(s *socket, to name) error {
-	if addr := to.ip.Addr(); !n.isLocal(addr) && !n.doors[addr] {
-		return n.noReceiver(to)
-	}
 	if err := n.bindAnywhere(s); err != nil {
 		return err
 	}
 	n.pump(s)
 	s.peer, s.connected = to, true
+	// A granted address is its own source where the C library ranks addresses, with port 0, and so comes first.
+	s.unrouted = !n.isLocal(to.ip.Addr()) && (to.ip.Port() != 0 || !n.doors[to.ip.Addr()])
 	n.startPump(s)
 	return nil
 }

@@ -23,7 +23,7 @@ func must(t *testing.T, err error) {
 }
 
 func newNetwork(t *testing.T) *Network {
-	n := New(Config{Folder: t.TempDir(), Processes: func() []int { return []int{os.Getpid()} }})
+	n := New(Config{Folder: t.TempDir(), Processes: func() []int { return []int{os.Getpid()} }, Bound: func(uint16) {}})
 	t.Cleanup(n.Close)
 	return n
 }

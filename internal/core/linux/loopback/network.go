@@ -25,6 +25,11 @@ type Config struct {
 	Processes func() []int
 	// Unreachable hears of an attempt on an address that is not the run's.
 	Unreachable func(netip.AddrPort)
+	// Closed hears of a TCP connection to a loopback address at which nothing listens.
+	Closed func(netip.AddrPort)
+	// Bound hears of each TCP port that the run takes, and Privileged of a bind that is refused for its port.
+	Bound      func(uint16)
+	Privileged func(netip.AddrPort)
 	// Unemulated hears the name of an option or a call that has been refused.
 	Unemulated func(string)
 }
@@ -91,6 +96,8 @@ type socket struct {
 	missed bool
 	// ticketed says that it has been given a ticket, and urgent an urgent byte. Neither can be done twice.
 	ticketed, urgent bool
+	// unrouted says that its peer is outside the network.
+	unrouted bool
 	// door says that it is the gateway's.
 	door bool
 	*listener

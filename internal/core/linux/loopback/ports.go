@@ -100,10 +100,14 @@ func (n *Network) bind(s *socket, at name) error {
 		}
 		at.ip = netip.AddrPortFrom(addr, free)
 	case number < firstUnprivileged:
+		n.config.Privileged(at.ip)
 		return unix.EACCES
 	}
 	if n.isTaken(s, at) {
 		return unix.EADDRINUSE
+	}
+	if s.kind == unix.SOCK_STREAM && at.abstract == "" && !s.door {
+		n.config.Bound(at.ip.Port())
 	}
 	s.local, s.bound = at, true
 	n.ports[s.portOf(at)] = append(n.ports[s.portOf(at)], s)
@@ -152,7 +156,7 @@ func (s *socket) source(to name) name {
 	switch addr := to.ip.Addr(); {
 	case !s.local.ip.Addr().IsUnspecified():
 		return s.local
-	case addr.IsLoopback():
+	case addr.IsLoopback(), s.unrouted:
 		return s.local.withAddr(loopback(addr.Is4()))
 	default:
 		return s.local.withAddr(addr)

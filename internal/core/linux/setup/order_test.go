@@ -40,6 +40,7 @@ func TestTheOrderOfTheSteps(t *testing.T) {
 		"make a network namespace",
 		"bring up the loopback",
 		"open the run's resolver",
+		"open the run's sink for datagrams",
 		"empty the bounding set",
 
 		"receive descriptors",
@@ -71,6 +72,7 @@ func TestTheOrderOfTheSteps(t *testing.T) {
 		"take the standard streams",
 		"enter",
 		"try the canary",
+		"take the passed descriptors",
 		"set resource limits",
 		"unblock signals",
 		"run",

@@ -77,6 +77,21 @@ func writeFile(s *forkvm.Script, path string, flags num, text string) {
 	s.Close(fd)
 }
 
+// openSink binds a UDP socket to plan.SinkPort, in both families if the kernel has both.
+func openSink(s *forkvm.Script) forkvm.Cell {
+	const kind, port = unix.SOCK_DGRAM | unix.SOCK_CLOEXEC | unix.SOCK_NONBLOCK, plan.SinkPort << 8
+	family, address := num(unix.AF_INET6), sys.Bytes(unix.RawSockaddrInet6{Family: unix.AF_INET6, Port: port})
+	if trial, err := unix.Socket(unix.AF_INET6, kind, 0); err == nil {
+		unix.Close(trial)
+	} else {
+		family, address = num(unix.AF_INET), sys.Bytes(unix.RawSockaddrInet4{Family: unix.AF_INET, Port: port})
+	}
+	s.Doing("open the run's sink for datagrams", "")
+	sink := s.Call(unix.SYS_SOCKET, family, num(kind)).Result()
+	s.Call(unix.SYS_BIND, sink, s.Data(address), num(len(address)))
+	return sink
+}
+
 func ownNetwork(s *forkvm.Script) {
 	s.Isolating("make a network namespace")
 	s.Call(unix.SYS_UNSHARE, num(unix.CLONE_NEWNET))
@@ -91,8 +106,10 @@ func ownNetwork(s *forkvm.Script) {
 	const port53 = 53 << 8
 	address := unix.RawSockaddrInet4{Family: unix.AF_INET, Port: port53, Addr: [4]byte{127, 0, 0, 1}}
 	s.Call(unix.SYS_BIND, resolver, s.Data(sys.Bytes(address)), num(unix.SizeofSockaddrInet4))
-	s.Report(ReportResolver, nil, resolver)
+	sink := openSink(s)
+	s.Report(ReportResolver, nil, resolver, sink)
 	s.Close(resolver)
+	s.Close(sink)
 }
 
 // Build is the reaper's second and last script. Only the command's branch comes

@@ -4,7 +4,7 @@ package setup
 
 // The kinds of forkvm.Report that the children send.
 const (
-	ReportResolver   = iota + 1 // with the DNS socket
+	ReportResolver   = iota + 1 // with the DNS socket and the sink
 	ReportForked                // from the command, with a descriptor of each tmpfs
 	ReportListener              // with the filter's listener
 	ReportCanary                // the result of the canary's open
