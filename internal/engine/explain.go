@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/confine/confine/internal/core/environ"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
+	"github.com/confine/confine/internal/core/scratch"
 )
 
 // Explanation is what Run would do with a command.
@@ -36,11 +36,11 @@ func Explain(ctx context.Context, cmd Command, opts Options) Explanation {
 	home := req.Root
 	if cmd.Scratch {
 		parent, _ := req.ThrowawayParent(opts.ScratchParent) // Run says so if there is none.
-		home = parent + "/confine-scratch-*"
+		home = parent + "/" + scratch.Prefix + "*"
 		req.AddThrowaway(home, whyScratch)
 	}
 	e.Warnings = req.Warnings
-	e.Env = environ.Build(req.Root, home, cmd.Env)
+	e.Env = environment(req.Root, home, cmd.Env)
 	e.Rules = req.Rules
 	if noBackend == nil {
 		p, failure := planFor(e.Backend, req, thisHost.host(e.Backend, opts.Handicap), cmd.Strict)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/confine/confine/internal/core/backend"
-	"github.com/confine/confine/internal/core/environ"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/core/scratch"
@@ -87,7 +86,7 @@ func (r *run) prepare() (failure *plan.Failure) {
 			return plan.Fail(plan.Setup, "make the scratch folder: %v", err).WithHint("point TMPDIR at a folder outside the root")
 		}
 	}
-	r.req.Env = environ.Build(r.req.Root, home, r.cmd.Env)
+	r.req.Env = environment(r.req.Root, home, r.cmd.Env)
 	r.git = gitwatch.Start(r.req.GitFolders)
 	return nil
 }

@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/confine/confine/internal/config/toolchain"
+	"github.com/confine/confine/internal/core/environ"
 	"github.com/confine/confine/internal/core/resolve"
 )
 
 const projectOrigin = "project mode"
 
 // enterProject makes dir, or the working folder, the root, with the caller's
-// PATH, terminal and locale, and every toolchain without a cache.
+// PATH, name, terminal, time zone and locale, and every toolchain without a cache.
 func (r *Resolved) enterProject(dir string, site *toolchain.Site) error {
 	root, err := filepath.Abs(dir)
 	if err != nil {
@@ -28,10 +29,17 @@ func (r *Resolved) enterProject(dir string, site *toolchain.Site) error {
 		{Scratch, "true", projectOrigin},
 		{Timeout, "none", projectOrigin},
 		{MaxFileSize, "none", projectOrigin},
+		{Env, "TMUX_TMPDIR=" + environ.FromScratch, projectOrigin},
+		// No run can give a file away, so the programs that try by default are told not to.
+		{Env, "FAKEROOTDONTTRYCHOWN=1", projectOrigin},
+	}
+	if os.Geteuid() == 0 {
+		list = append(list, Setting{Env, "TAR_OPTIONS=--no-same-owner", projectOrigin})
 	}
 	for _, pair := range os.Environ() {
 		name, value, _ := strings.Cut(pair, "=")
-		if value != "" && (name == "PATH" || name == "TERM" || isLocale(name)) {
+		meaningful := value != "" || name == "TZ" // An empty TZ means UTC.
+		if meaningful && (describesCaller(name) || isLocale(name)) {
 			list = append(list, Setting{Env, pair, projectOrigin})
 		}
 	}
@@ -45,6 +53,14 @@ func (r *Resolved) enterProject(dir string, site *toolchain.Site) error {
 		}
 	}
 	return nil
+}
+
+func describesCaller(name string) bool {
+	switch name {
+	case "PATH", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "TZ", "TZDIR":
+		return true
+	}
+	return false
 }
 
 // isLocale names the categories one by one, because ssh forwards every LC_*

@@ -6,13 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 )
 
-const prefix = "confine-scratch-"
+// Prefix and eight hexadecimal digits name a folder. The name is short because
+// sockets are made in TMPDIR, and a socket's path has at most 107 bytes.
+const Prefix = "confine-s"
+
+// formerPrefix and a decimal number name a folder that an earlier release left.
+const formerPrefix = "confine-scratch-"
 
 // Folder is a throwaway folder.
 type Folder struct {
@@ -30,14 +36,14 @@ var swept sync.Map
 func Make(parent, purpose string) (*Folder, error) {
 	hash := fnv.New32a()
 	_, _ = fmt.Fprint(hash, os.Geteuid(), purpose) // A hash never fails.
-	for attempt := range 8 {
-		path := filepath.Join(parent, fmt.Sprint(prefix, hash.Sum32()))
-		if attempt > 0 || os.Mkdir(path, 0o700) != nil {
-			var err error
-			path, err = os.MkdirTemp(parent, prefix)
-			if err != nil {
-				return nil, err
-			}
+	number := hash.Sum32()
+	for range 16 {
+		path := filepath.Join(parent, fmt.Sprintf("%s%08x", Prefix, number))
+		number = rand.Uint32()
+		if err := os.Mkdir(path, 0o700); errors.Is(err, os.ErrExist) {
+			continue
+		} else if err != nil {
+			return nil, err
 		}
 		lock, err := claim(path)
 		if errors.Is(err, errTaken) {
@@ -66,6 +72,14 @@ func (f *Folder) Remove() error {
 
 var errTaken = errors.New("the folder is in use or gone")
 
+func isOurs(name string) bool {
+	if digits, found := strings.CutPrefix(name, formerPrefix); found {
+		return digits != "" && strings.Trim(digits, "0123456789") == ""
+	}
+	digits, found := strings.CutPrefix(name, Prefix)
+	return found && len(digits) == 8 && strings.Trim(digits, "0123456789abcdef") == ""
+}
+
 func sweep(parent string) {
 	const maxNames = 8192
 	dir, err := os.Open(parent)
@@ -75,7 +89,7 @@ func sweep(parent string) {
 	defer dir.Close()
 	names, _ := dir.Readdirnames(maxNames) // What is not listed waits for another sweep.
 	for _, name := range names {
-		if digits, ours := strings.CutPrefix(name, prefix); !ours || digits == "" || strings.Trim(digits, "0123456789") != "" {
+		if !isOurs(name) {
 			continue
 		}
 		path := filepath.Join(parent, name)

@@ -37,6 +37,7 @@ func TestTheOrderOfTheSteps(t *testing.T) {
 		"map the caller into a user namespace",
 		"close the reaper to inspection",
 		"make namespaces",
+		"choose the first process id",
 		"make a network namespace",
 		"bring up the loopback",
 		"open the run's resolver",

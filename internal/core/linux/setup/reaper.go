@@ -52,6 +52,9 @@ func Isolate(s *forkvm.Script, isolation plan.Isolation) {
 		s.Isolating("make namespaces")
 		s.Call(unix.SYS_UNSHARE, num(unix.CLONE_NEWIPC|unix.CLONE_NEWCGROUP))
 	}
+	if CloneFlags(isolation)&unix.CLONE_NEWPID != 0 {
+		varyProcessIDs(s)
+	}
 	if isolation.OwnNetwork {
 		ownNetwork(s)
 	}
