@@ -27,27 +27,84 @@ func Apply(ctx context.Context, dir string) ([]Change, error) {
 		return nil, err
 	}
 	defer s.close()
-	conflicts, err := s.conflicts()
+	return s.applyOnly(ctx, nil)
+}
+
+// ApplyPaths is [Apply] for the changes at or below some paths, and for the new
+// folders that lead to them. The rest stay in the overlay, and their conflicts
+// do not count. A path is relative to the root, as in a [Change], or absolute.
+// Nothing is applied if one names no change, or if there are none. After an
+// interruption, call it again with the same paths.
+func ApplyPaths(ctx context.Context, dir string, paths []string) ([]Change, error) {
+	if len(paths) == 0 {
+		return nil, errors.New("no path is named, so nothing is applied")
+	}
+	s, err := openRecorded(dir)
 	if err != nil {
 		return nil, err
 	}
-	changes := s.changes(conflicts)
+	defer s.close()
+	names, err := s.choose(paths)
+	if err != nil {
+		return nil, err
+	}
+	return s.applyOnly(ctx, names)
+}
+
+func (s *store) applyOnly(ctx context.Context, names []rawName) ([]Change, error) {
+	if s.Stage != stageApplying && s.Stage != stageFinishing {
+		s.Only = names
+		return s.part(names).checkAndApply(ctx)
+	}
+	begun, asked := s.part(s.Only), s.part(names)
+	if !asked.holds(begun) {
+		return nil, fmt.Errorf("an apply of other paths was interrupted: %s", s.howToFinish())
+	}
+	if begun.holds(asked) {
+		return begun.checkAndApply(ctx)
+	}
+	// More is asked for than was begun. That is checked before anything changes, and follows.
+	if _, err := asked.check(); err != nil {
+		return nil, err
+	}
+	first, err := begun.checkAndApply(ctx)
+	if err != nil {
+		return nil, err
+	}
+	second, err := s.applyOnly(ctx, names)
+	return append(first, second...), err
+}
+
+func (p *part) check() ([]Change, error) {
+	conflicts, err := p.conflicts()
+	if err != nil {
+		return nil, err
+	}
+	changes := p.changes(conflicts)
 	if len(conflicts) > 0 {
 		return nil, conflictError(changes)
 	}
-	if s.Stage != stageEmpty {
-		if err := s.apply(ctx); err != nil {
-			if s.Stage != stageReady {
-				err = fmt.Errorf("%w; apply again to finish", err)
+	return changes, nil
+}
+
+func (p *part) checkAndApply(ctx context.Context) ([]Change, error) {
+	changes, err := p.check()
+	if err != nil {
+		return nil, err
+	}
+	if p.Stage != stageEmpty {
+		if err := p.apply(ctx); err != nil {
+			if p.Stage != stageReady {
+				err = fmt.Errorf("%w; %s", err, p.howToFinish())
 			}
 			return nil, err
 		}
 	}
-	return changes, s.clear()
+	return changes, p.settle()
 }
 
 type applier struct {
-	*store
+	*part
 	ctx         context.Context
 	root, layer *os.Root
 	// now is the root as it was found, which after a crash is part of the way there.
@@ -57,38 +114,38 @@ type applier struct {
 	byName  map[string]entry
 }
 
-func (s *store) apply(ctx context.Context) error {
-	root, layer, done, err := s.views()
+func (p *part) apply(ctx context.Context) error {
+	root, layer, done, err := p.views()
 	if err != nil {
 		return err
 	}
 	defer done()
-	a := &applier{store: s, ctx: ctx, root: root.root, layer: layer.root, now: map[string]fs.FileInfo{}, byName: s.byName()}
-	if s.Stage == stageFinishing {
+	a := &applier{part: p, ctx: ctx, root: root.root, layer: layer.root, now: map[string]fs.FileInfo{}, byName: p.byName()}
+	if p.Stage == stageFinishing {
 		return a.closeFolders()
 	}
-	if err := s.checkMeans(root, layer); err != nil {
+	if err := p.checkMeans(root, layer); err != nil {
 		return err
 	}
 	if err := a.survey(root); err != nil {
 		return err
 	}
-	if s.Stage == stageReady {
-		s.ID = rand.Uint64()
+	if p.Stage == stageReady {
+		p.ID = rand.Uint64()
 	}
 	for _, step := range []func() error{
 		ctx.Err,
-		func() error { return s.advance(stageApplying) },
+		func() error { return p.advance(stageApplying) },
 		a.openFolders,
 		a.stage, // All that needs space is written before anything is lost.
 		a.removeOld,
 		a.placeNew,
 		a.syncFolders, // The layer is the only other copy, and is about to go.
-		func() error { return s.advance(stageFinishing) },
+		func() error { return p.advance(stageFinishing) },
 		a.closeFolders, // Last, as a folder may end up closed to its owner.
 	} {
 		if err := step(); err != nil {
-			s.unstage(a.root)
+			p.unstage(a.root)
 			return err
 		}
 	}
@@ -96,7 +153,11 @@ func (s *store) apply(ctx context.Context) error {
 }
 
 func (a *applier) survey(root *view) error {
-	for i, e := range a.Entries {
+	busy := a.busy()
+	for i, e := range a.entries {
+		if !busy[e.name()] {
+			continue // It may lie in a folder that an earlier apply closed.
+		}
 		info, err := root.lstat(e.name())
 		if err != nil {
 			return err
@@ -131,15 +192,15 @@ func (a *applier) openFolders() error {
 }
 
 // stagedName is where an entry's new file waits, on the same file system as its place.
-func (s *store) stagedName(i int, byName map[string]entry) string {
-	return path.Join(anchor(s.Entries[i].name(), byName), fmt.Sprintf(".confine-%016x-%d", s.ID, i))
+func (p *part) stagedName(i int, byName map[string]entry) string {
+	return path.Join(anchor(p.entries[i].name(), byName), fmt.Sprintf(".confine-%016x-%d", p.ID, i))
 }
 
-func (s *store) unstage(root *os.Root) {
-	byName := s.byName()
-	for i, e := range s.Entries {
+func (p *part) unstage(root *os.Root) {
+	byName := p.byName()
+	for i, e := range p.entries {
 		if e.changed() && (e.After.Type == regular || e.After.Type == link) {
-			_ = root.Remove(s.stagedName(i, byName)) // Most are not there, and one that stays is in nobody's way.
+			_ = root.Remove(p.stagedName(i, byName)) // Most are not there, and one that stays is in nobody's way.
 		}
 	}
 }
@@ -148,7 +209,7 @@ func (a *applier) stage() error {
 	a.unstage(a.root)
 	first := map[inode]string{}
 	for _, i := range a.pending {
-		e, staged := a.Entries[i], a.stagedName(i, a.byName)
+		e, staged := a.entries[i], a.stagedName(i, a.byName)
 		err := a.ctx.Err()
 		if err == nil && e.After.Type == link {
 			err = a.root.Symlink(string(e.After.Target), staged)
@@ -190,7 +251,7 @@ func (a *applier) stageFile(e entry, staged string, first map[inode]string) erro
 
 func (a *applier) removeOld() error {
 	for _, i := range slices.Backward(a.pending) {
-		e := a.Entries[i]
+		e := a.entries[i]
 		alreadyNew := e.After.Type == folder && a.isFolder(e.name())
 		if e.removesFirst() && a.now[e.name()] != nil && !alreadyNew {
 			if err := a.ctx.Err(); err != nil {
@@ -206,7 +267,7 @@ func (a *applier) removeOld() error {
 
 func (a *applier) placeNew() error {
 	for _, i := range a.pending {
-		e, err := a.Entries[i], a.ctx.Err()
+		e, err := a.entries[i], a.ctx.Err()
 		if err == nil && (e.After.Type == regular || e.After.Type == link) {
 			err = a.root.Rename(a.stagedName(i, a.byName), e.name())
 		} else if err == nil && e.After.Type == folder && !a.isFolder(e.name()) {
@@ -227,11 +288,7 @@ func (a *applier) syncFolders() error {
 		} else if info == nil || !info.IsDir() {
 			continue
 		}
-		dir, err := a.root.Open(e.name())
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(dir.Sync(), dir.Close()); err != nil {
+		if err := syncFolder(a.root, e.name()); err != nil {
 			return err
 		}
 	}

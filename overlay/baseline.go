@@ -33,7 +33,7 @@ const clockTick = 10 * time.Millisecond
 
 func (s *store) saveBaseline() error {
 	made := time.Now()
-	base := baseline{Version: manifestVersion, Stamps: map[rawName]stamp{}}
+	base := baseline{Version: baselineVersion, Stamps: map[rawName]stamp{}}
 	layer := s.path(layerName)
 	err := filepath.WalkDir(layer, func(file string, _ fs.DirEntry, err error) error {
 		if err != nil {

@@ -40,11 +40,12 @@ func Changes(dir string) ([]Change, error) {
 		return nil, err
 	}
 	defer s.close()
-	conflicts, err := s.conflicts()
+	all := s.part(nil)
+	conflicts, err := all.conflicts()
 	if err != nil {
 		return nil, err
 	}
-	return s.changes(conflicts), nil
+	return all.changes(conflicts), nil
 }
 
 // openRecorded finishes the recording if the run's caller was killed before it could.
@@ -60,10 +61,10 @@ func openRecorded(dir string) (*store, error) {
 	return s, nil
 }
 
-func (s *store) changes(conflicts map[string]string) []Change {
+func (p *part) changes(conflicts map[string]string) []Change {
 	changes := []Change{}
-	for _, e := range s.Entries {
-		if e.changed() || e.Dropped != "" {
+	for _, e := range p.entries {
+		if e.listed() {
 			changes = append(changes, Change{Path: e.name(), Kind: e.kind(), Warning: e.warning(), Dropped: e.Dropped, Conflict: conflicts[e.name()]})
 		}
 	}

@@ -9,22 +9,22 @@ import (
 )
 
 // conflicts says, by path, why changes can no longer be made to the root.
-func (s *store) conflicts() (map[string]string, error) {
-	if s.Stage == stageEmpty || s.Stage == stageFinishing {
+func (p *part) conflicts() (map[string]string, error) {
+	if p.Stage == stageEmpty || p.Stage == stageFinishing {
 		return nil, nil
 	}
-	real, err := s.openRoot()
+	real, err := p.openRoot()
 	if err != nil {
 		return nil, err
 	}
 	defer real.Close()
-	root, byName := newView(real), s.byName()
+	root, byName := newView(real), p.byName()
 	conflicts := map[string]string{}
-	for _, e := range s.Entries {
+	for _, e := range p.entries {
 		if !e.changed() {
 			continue
 		}
-		why, err := s.conflict(root, e, byName)
+		why, err := p.conflict(root, e, byName)
 		if err != nil {
 			return nil, err
 		}
@@ -35,15 +35,15 @@ func (s *store) conflicts() (map[string]string, error) {
 	return conflicts, nil
 }
 
-func (s *store) byName() map[string]entry {
-	byName := make(map[string]entry, len(s.Entries))
-	for _, e := range s.Entries {
+func (p *part) byName() map[string]entry {
+	byName := make(map[string]entry, len(p.entries))
+	for _, e := range p.entries {
 		byName[e.name()] = e
 	}
 	return byName
 }
 
-func (s *store) conflict(root *view, e entry, byName map[string]entry) (string, error) {
+func (p *part) conflict(root *view, e entry, byName map[string]entry) (string, error) {
 	now, err := root.state(e.name())
 	if err != nil {
 		return "", err
@@ -55,11 +55,13 @@ func (s *store) conflict(root *view, e entry, byName map[string]entry) (string, 
 		}
 	}
 	switch {
-	case now == e.After, s.Stage == stageApplying && s.placedUnreadable(e, now):
+	case now == e.After, p.Stage == stageApplying && p.placedUnreadable(e, now):
 		return "", nil
+	case e.stagesNothingNew(root):
+		return "", nil // Git has only refreshed its index.
 	case e.Stale:
 		return "it was changed outside the overlay during the run", nil
-	case now != e.Before && (s.Stage != stageApplying || !e.passesThrough(now)):
+	case now != e.Before && (p.Stage != stageApplying || !e.passesThrough(now)):
 		return "it has changed since the run", nil
 	case now.Type != folder || e.After.Type == folder:
 		return "", nil
@@ -75,8 +77,8 @@ func (s *store) conflict(root *view, e entry, byName map[string]entry) (string, 
 
 // placedUnreadable recognises, by the time that it was given, a file that an
 // interrupted apply put in place and its owner cannot read.
-func (s *store) placedUnreadable(e entry, now state) bool {
-	info, err := os.Lstat(filepath.Join(s.path(layerName), e.name()))
+func (p *part) placedUnreadable(e entry, now state) bool {
+	info, err := os.Lstat(filepath.Join(p.path(layerName), e.name()))
 	if err != nil {
 		return false
 	}
@@ -113,10 +115,10 @@ func anchor(name string, byName map[string]entry) string {
 
 // checkMeans refuses an apply that would fail half-way: the layer is not what
 // was recorded and reviewed, a folder cannot be written, or the disk is too small.
-func (s *store) checkMeans(root, layer *view) error {
+func (p *part) checkMeans(root, layer *view) error {
 	var needed int64
 	counted := map[inode]bool{}
-	for _, e := range s.Entries {
+	for _, e := range p.entries {
 		if !e.changed() || e.After.Type != regular {
 			continue
 		}
@@ -135,10 +137,10 @@ func (s *store) checkMeans(root, layer *view) error {
 			needed, counted[facts.inode] = needed+facts.allocated, true
 		}
 	}
-	if free, known := freeSpace(string(s.Root)); known && needed > free {
+	if free, known := freeSpace(string(p.Root)); known && needed > free {
 		return fmt.Errorf("the changes need %d MiB, and the root's disk has %d MiB free", needed>>20+1, free>>20)
 	}
-	for _, e := range s.busyFolders() {
+	for _, e := range p.busyFolders() {
 		info, err := root.lstat(e.name())
 		if err != nil {
 			return err
@@ -146,23 +148,29 @@ func (s *store) checkMeans(root, layer *view) error {
 		if info == nil || !info.IsDir() || factsOf(info).uid == os.Geteuid() || os.Geteuid() == 0 {
 			continue
 		}
-		if e.kind() == ModeChanged || !canWriteIn(filepath.Join(string(s.Root), e.name())) {
+		if e.kind() == ModeChanged || !canWriteIn(filepath.Join(string(p.Root), e.name())) {
 			return fmt.Errorf("the folder %q belongs to another user, and cannot be changed", e.name())
 		}
 	}
 	return nil
 }
 
-// busyFolders returns the entries of the folders that change, or whose names do.
-func (s *store) busyFolders() []entry {
+// busy has the paths that change, and the folders that they are in.
+func (p *part) busy() map[string]bool {
 	busy := map[string]bool{}
-	for _, e := range s.Entries {
+	for _, e := range p.entries {
 		if e.changed() {
 			busy[e.name()], busy[path.Dir(e.name())] = true, true
 		}
 	}
+	return busy
+}
+
+// busyFolders returns the entries of the folders that change, or whose names do.
+func (p *part) busyFolders() []entry {
+	busy := p.busy()
 	var folders []entry
-	for _, e := range s.Entries {
+	for _, e := range p.entries {
 		if busy[e.name()] && (e.Before.Type == folder || e.After.Type == folder) {
 			folders = append(folders, e)
 		}

@@ -9,8 +9,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	// The module's top package has a printer, but compiles a regular expression
-	// at every start of the program.
 	"github.com/aymanbagabas/go-udiff/lcs"
 )
 

@@ -7,8 +7,9 @@
 //
 // It uses overlayfs where that works, and otherwise a copy of the root. On
 // overlayfs, rename(2) of a folder that was there before the run fails with
-// EXDEV, which mv handles by copying. CONFINE_OVERLAY=copy in the caller's
-// environment makes a new overlay a copy, which has no such limit.
+// EXDEV, which mv handles by copying, and which is otherwise a denial.
+// CONFINE_OVERLAY=copy in the caller's environment makes a new overlay a copy,
+// which has no such limit.
 package overlay
 
 import (
@@ -78,6 +79,8 @@ func run(ctx context.Context, cmd confine.Command, dir string, opts engine.Optio
 		s.abandon()
 	} else if err := s.record(); err != nil {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the changes in %q cannot be shown or applied: %v", dir, err))
+	} else {
+		s.reviewRenames(&result, cmd.Policy.Tolerate)
 	}
 	return result
 }
@@ -180,6 +183,11 @@ func (s *store) begin(ctx context.Context, how method) error {
 		return err
 	}
 	s.Stage, s.LastRun = stageRunning, time.Now()
+	if how == byOverlayfs {
+		if err := s.noteIndexes(string(s.Root)); err != nil {
+			return err
+		}
+	}
 	return s.save()
 }
 
@@ -202,7 +210,7 @@ func (s *store) fill(ctx context.Context, how method) error {
 	if err := tree.Copy(ctx, layer, string(s.Root)); err != nil {
 		return err
 	}
-	if err := os.Chmod(layer, info.Mode().Perm()); err != nil {
+	if err := errors.Join(s.noteIndexes(layer), os.Chmod(layer, info.Mode().Perm())); err != nil {
 		return err
 	}
 	return s.saveBaseline()
@@ -218,7 +226,7 @@ func Discard(dir string) error {
 	defer s.close()
 	if s.Stage == stageApplying {
 		if root, err := s.openRoot(); err == nil { // Without the root there is nothing in it to tidy.
-			s.unstage(root)
+			s.part(s.Only).unstage(root)
 			root.Close()
 		}
 	}

@@ -54,6 +54,7 @@ func (s *store) record() error {
 	if err := r.visit(".", top, false); err != nil {
 		return err
 	}
+	ignoreRefreshes(r.entries)
 	s.Entries = r.entries
 	return s.advance(stageReady)
 }
@@ -103,8 +104,11 @@ func (r *recorder) visit(name string, info fs.FileInfo, covered bool) error {
 		if err != nil {
 			return err
 		}
+		r.entries[at].Merged = !covered
 	}
-	if err := r.visitChildren(name, isFolder, covered || !isFolder); err != nil {
+	// A copy cannot have deleted what the root has gained where it had no folder.
+	hidesRoot := (covered || !isFolder) && (r.Method == byOverlayfs || e.Before.Type == folder)
+	if err := r.visitChildren(name, isFolder, hidesRoot); err != nil {
 		return err
 	}
 	if untouched && len(r.entries) == at+1 && name != "." {
@@ -151,7 +155,7 @@ func (r *recorder) visitChildren(dir string, isFolder, covered bool) error {
 }
 
 func (r *recorder) entryFor(name string, info fs.FileInfo, covered bool) (entry, error) {
-	e := entry{Path: rawName(name)}
+	e := entry{Path: rawName(name), StagedAfter: r.layer.staged(name)}
 	var err error
 	e.After, err = r.layer.describe(name, info)
 	if err != nil {
@@ -163,7 +167,7 @@ func (r *recorder) entryFor(name string, info fs.FileInfo, covered bool) (entry,
 		e.Dropped = "the setuid or setgid bit"
 	}
 	if earlier, ok := r.earlier[name]; ok {
-		e.Before, e.Stale = earlier.Before, earlier.Stale
+		e.Before, e.Stale, e.StagedBefore = earlier.Before, earlier.Stale, earlier.StagedBefore
 		return e, nil
 	}
 
@@ -177,7 +181,7 @@ func (r *recorder) entryFor(name string, info fs.FileInfo, covered bool) (entry,
 	}
 	// Overlayfs shows each run the root as it then is, unless it is covered.
 	since := r.FirstRun
-	if r.Method == byOverlayfs && !covered {
+	if r.Method == byOverlayfs && (!covered || r.showedThrough(name)) {
 		since = r.LastRun
 	}
 	original, copied := r.base.Stamps[rawName(name)]
@@ -191,7 +195,20 @@ func (r *recorder) entryFor(name string, info fs.FileInfo, covered bool) (entry,
 	default:
 		e.Stale = factsOf(real).changed.After(since)
 	}
+	e.StagedBefore = r.startedFrom(e, since)
 	return e, nil
+}
+
+// showedThrough reports whether the last run began with the root's own file in
+// sight, at a path that no earlier run had touched.
+func (r *recorder) showedThrough(name string) bool {
+	for name != "." {
+		name = path.Dir(name)
+		if above, known := r.earlier[name]; known {
+			return above.Merged
+		}
+	}
+	return true
 }
 
 // readable is the permission that the owner needs in order to read a path.

@@ -21,11 +21,12 @@ func Show(w io.Writer, dir string) error {
 		return err
 	}
 	defer s.close()
-	conflicts, err := s.conflicts()
+	all := s.part(nil)
+	conflicts, err := all.conflicts()
 	if err != nil {
 		return err
 	}
-	changes := s.changes(conflicts)
+	changes := all.changes(conflicts)
 	if len(changes) == 0 {
 		return nil
 	}
@@ -38,7 +39,7 @@ func Show(w io.Writer, dir string) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "# changes to %s\n", quotePath(string(s.Root)))
 	if s.Stage != stageReady {
-		fmt.Fprintln(out, "# partly applied: apply again to finish")
+		fmt.Fprintln(out, "# partly applied:", s.howToFinish())
 	}
 	for _, change := range changes {
 		for _, note := range [][2]string{{"warning", change.Warning}, {"conflict", change.Conflict}, {"dropped", change.Dropped}} {
@@ -100,6 +101,10 @@ func showEntry(out *bufio.Writer, e entry, root, layer *view) {
 	}
 	if size := max(e.Before.Size, e.After.Size); size > maxShown {
 		fmt.Fprintf(out, "Files %s and %s differ (%d bytes is too large to show)\n", from, to, size)
+		return
+	}
+	if e.stagesNothingNew(root) { // Its bytes need not be those recorded.
+		fmt.Fprintf(out, "Binary files %s and %s differ\n", from, to)
 		return
 	}
 	before, err := content(root, name, e.Before)

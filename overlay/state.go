@@ -40,10 +40,19 @@ type entry struct {
 	Stale bool `json:"stale,omitempty"`
 	// Dropped names what the layer has and After leaves out.
 	Dropped string `json:"dropped,omitempty"`
+	// StagedBefore and StagedAfter are digests of what a git index staged when
+	// the command got it and left it.
+	StagedBefore string `json:"stagedBefore,omitempty"`
+	StagedAfter  string `json:"stagedAfter,omitempty"`
+	// Merged reports that overlayfs shows the root's folder through this one.
+	Merged bool `json:"merged,omitempty"`
 }
 
 func (e entry) name() string  { return string(e.Path) }
 func (e entry) changed() bool { return e.Before != e.After }
+
+// listed reports whether the entry makes a [Change].
+func (e entry) listed() bool { return e.changed() || e.Dropped != "" }
 
 // facts is what only some systems tell about a file.
 type facts struct {

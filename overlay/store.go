@@ -25,8 +25,11 @@ const (
 )
 
 const (
-	manifestFormat  = "confine-overlay"
-	manifestVersion = 1
+	manifestFormat = "confine-overlay"
+	// Version 2 adds Only, Indexes, and an entry's StagedBefore, StagedAfter and
+	// Merged. Version 1 reads as version 2 without them.
+	manifestVersion = 2
+	baselineVersion = 1
 )
 
 type method string
@@ -60,6 +63,11 @@ type manifest struct {
 	LastRun  time.Time `json:"lastRun,omitzero"`
 	// Entries has every path that a run touched, each after the folder it is in.
 	Entries []entry `json:"entries,omitempty"`
+	// Only has the paths of the apply that is under way, if it is not of everything.
+	Only []rawName `json:"only,omitempty"`
+	// Indexes has what git's indexes staged when the copy was made, or on
+	// overlayfs when the last run began.
+	Indexes map[rawName]string `json:"indexes,omitempty"`
 }
 
 // rawName is a path, which need not be UTF-8. JSON holds it with Go's escapes.
@@ -168,7 +176,7 @@ func (s *store) adopt(root string) error {
 	case s.Stage == stageEmpty:
 		s.Root = rawName(root)
 	case s.Stage == stageApplying || s.Stage == stageFinishing:
-		return fmt.Errorf(`%q is partly applied: finish with "confine changes apply"`, s.dir)
+		return fmt.Errorf(`%q is partly applied: with "confine changes", %s`, s.dir, s.howToFinish())
 	case string(s.Root) != root:
 		return fmt.Errorf("%q holds changes to another root, %q", s.dir, s.Root)
 	}
@@ -192,7 +200,7 @@ func (s *store) load() error {
 }
 
 func (m *manifest) validate() error {
-	if m.Format != manifestFormat || m.Version != manifestVersion || !filepath.IsAbs(string(m.Root)) {
+	if m.Format != manifestFormat || m.Version < 1 || !filepath.IsAbs(string(m.Root)) {
 		return errors.New("it is not confine's")
 	}
 	switch m.Stage {
@@ -243,7 +251,10 @@ func (s *store) writeJSON(name string, value any) error {
 	return s.folder.Sync()
 }
 
-func (s *store) save() error { return s.writeJSON(manifestName, s.manifest) }
+func (s *store) save() error {
+	s.Version = manifestVersion
+	return s.writeJSON(manifestName, s.manifest)
+}
 
 func (s *store) advance(to stage) error {
 	s.Stage = to
@@ -255,6 +266,7 @@ func (s *store) advance(to stage) error {
 func (s *store) clear() error {
 	if s.Stage != stageEmpty {
 		s.Method, s.Entries, s.FirstRun, s.LastRun = "", nil, time.Time{}, time.Time{}
+		s.Only, s.Indexes = nil, nil
 		if err := s.advance(stageEmpty); err != nil {
 			return err
 		}

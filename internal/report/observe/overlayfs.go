@@ -1,0 +1,23 @@
+//go:build linux && (amd64 || arm64)
+
+package observe
+
+import (
+	"slices"
+
+	"github.com/confine/confine/internal/core/linux/decode"
+	"github.com/confine/confine/internal/core/linux/seccomp"
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// renamesLowerFolder reports whether a call renames, within an overlayfs mount,
+// a folder that the real root has. Without privilege, overlayfs answers EXDEV.
+func (r *reporter) renamesLowerFolder(op *decode.FileOp) bool {
+	from, to, root := op.Target.Path, op.NewName.Path, r.plan.Root
+	if r.plan.Layer.Upper == "" || op.Effect != seccomp.Renames || !plan.Within(from, root) || !plan.Within(to, root) {
+		return false
+	}
+	between := func(m plan.Mount) bool { return plan.Within(from, m.Path) != plan.Within(to, m.Path) }
+	stat, found := decode.Lstat(from)
+	return found && isFolder(stat) && !slices.ContainsFunc(r.plan.Mounts, between)
+}
