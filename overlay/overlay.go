@@ -79,9 +79,8 @@ func run(ctx context.Context, cmd confine.Command, dir string, opts engine.Optio
 		s.abandon()
 	} else if err := s.record(); err != nil {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the changes in %q cannot be shown or applied: %v", dir, err))
-	} else {
-		s.reviewRenames(&result, cmd.Policy.Tolerate)
 	}
+	s.reviewRenames(&result, cmd.Policy.Tolerate)
 	return result
 }
 

@@ -14,8 +14,13 @@ import (
 // Where the folder is still in place, the command had no such way round.
 func (s *store) reviewRenames(result *confine.Result, tolerate []string) {
 	for i, denial := range result.Denials {
+		if denial.Hint != hint.CopyOverlay {
+			continue
+		}
+		flag, why := hint.ForRename(denial.Target)
+		result.Denials[i].Hint, result.Denials[i].Why = flag, string(why)
 		matches := func(glob string) bool { return report.Match(glob, denial.Target) }
-		if denial.Why != string(hint.FolderRename) || slices.ContainsFunc(tolerate, matches) || !s.inPlace(denial.Target) {
+		if slices.ContainsFunc(tolerate, matches) || !s.inPlace(denial.Target) {
 			continue
 		}
 		result.Denials[i].Tolerated, result.Denied = false, true

@@ -42,7 +42,7 @@ func (r *reporter) Harmless(th *ptrace.Thread, call *seccomp.PathCall) bool {
 	}
 	switch op.Effect {
 	case seccomp.Renames, seccomp.Links:
-		return r.mayRename(target.Path) && r.mayRename(op.NewName.Path)
+		return r.mayRename(target.Path) && r.mayRename(op.NewName.Path) && !r.renamesLowerFolder(op)
 	case seccomp.Removes:
 		return r.mayRename(target.Path)
 	case seccomp.Creates:

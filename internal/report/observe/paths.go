@@ -15,6 +15,7 @@ import (
 	"github.com/confine/confine/internal/core/linux/seccomp"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/report"
+	"github.com/confine/confine/internal/report/hint"
 )
 
 // reviewPath records a denial if the sandbox is why a call on a path failed.
@@ -67,6 +68,9 @@ func (r *reporter) reviewFileOp(th *ptrace.Thread, op *decode.FileOp, errno sysc
 		r.denyUnknown(th, kind(op))
 	}
 	switch {
+	case len(refused) == 0 && errno == unix.EXDEV && r.renamesLowerFolder(op):
+		// The overlay decides, after the run, whether the command did without.
+		r.ledger.Add(plan.Denial{Op: plan.OpWrite, Target: op.Target.Path, Tolerated: true, Hint: hint.CopyOverlay})
 	case len(refused) == 0 || !r.worksOutside(th, op):
 	case op.Effect == seccomp.Links && !refused[0].entry:
 		// No grant lets a link cross mounts. Git tries it on read-only objects, and then copies them.
