@@ -114,6 +114,9 @@ func TestA32BitProgramGetsNoWayRound(t *testing.T) {
 		if changes(p, func(file string) { res = p.run("--", "./compat", file) }) || res.Status == confine.StatusOK {
 			t.Errorf("it got through: %s", show(res))
 		}
+		if len(res.Denials) != 1 || res.Denials[0].Target != "(32-bit)" || res.Denials[0].Why == "" {
+			t.Errorf("the cause is not named: %s", show(res))
+		}
 	})
 }
 

@@ -35,6 +35,8 @@ func (r *reporter) Harmless(th *ptrace.Thread, call *seccomp.PathCall) bool {
 		return true // A pipe or a socket.
 	case target.Err != nil && !errors.Is(target.Err, unix.ENOENT):
 		return false
+	case r.namesUnmapped(th, op):
+		return false
 	case op.Effect == seccomp.Opens && isStandardDevice(target.Path):
 		return !r.index().hidden.holds(target.Path)
 	case kind(op) == plan.OpRead:

@@ -15,9 +15,10 @@ import (
 // Reached reports a limit.
 func (r *reporter) Reached(limit plan.Feature) { r.ledger.Add(plan.LimitHit(limit)) }
 
-// Signaled reports the file-size limit, whose signal a tracer sees even if the
+// Signaled reports a 32-bit program, and the file-size limit, whose signal a tracer sees even if the
 // program ignores it. The kernel's own comes as a call fails with EFBIG.
 func (r *reporter) Signaled(th *ptrace.Thread, signal syscall.Signal) {
+	r.reviewCrash(th, signal)
 	if signal != unix.SIGXFSZ || !boundBy(th, unix.RLIMIT_FSIZE, r.plan.Limits.FileSize) {
 		return
 	}

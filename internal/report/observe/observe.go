@@ -51,6 +51,9 @@ func (r *reporter) Close() {
 func (r *reporter) Answered(th *ptrace.Thread, rule *seccomp.Rule, errno syscall.Errno) syscall.Errno {
 	switch rule.Do {
 	case seccomp.WatchPath:
+		if errno == unix.EINVAL {
+			return r.reviewUnmapped(th, rule.Path)
+		}
 		r.reviewPath(th, rule.Path, errno)
 	case seccomp.WatchSignal:
 		r.reviewSignal(th, errno)
@@ -73,7 +76,7 @@ func (r *reporter) Answered(th *ptrace.Thread, rule *seccomp.Rule, errno syscall
 func (r *reporter) Refused(th *ptrace.Thread, rule *seccomp.Rule) {
 	switch {
 	case rule.Name != "":
-		r.deny(plan.OpSyscall, rule.Name, rule.Hint)
+		r.ledger.Add(plan.Denial{Op: plan.OpSyscall, Target: rule.Name, Hint: rule.Hint, Why: whyRefused(rule)})
 	case rule.Path != nil: // For its setuid bits.
 		r.deny(plan.OpMetadata, cmp.Or(decode.ReadFileOp(th, rule.Path).Target.Path, plan.Unknown), "")
 	case th.Call.Nr != unix.SYS_KILL || int32(th.Call.Args[1]) != 0: // Signal 0 only asks whether it exists.
