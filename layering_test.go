@@ -43,11 +43,11 @@ var ranks = [][]string{
 	{"core/linux/loopback"},
 	{"core/backend", "core/darwin", "core/linux/decode", "core/linux/setup"},
 	{"core/gateway", "core/linux/forkvm", "core/linux/meter", "core/linux/ptrace", "core/linux/seccomp", "core/resolve", "core/scratch"},
-	{"core/environ", "core/filelock", "core/linux/sys", "core/plan", "core/wire"},
+	{"core/environ", "core/filelock", "core/gitconfig", "core/linux/sys", "core/plan", "core/wire"},
 }
 
 // harmless are the core's packages that any other may use, as none can start a process.
-var harmless = []string{"core/plan", "core/resolve", "core/filelock", "core/scratch", "core/environ"}
+var harmless = []string{"core/plan", "core/resolve", "core/filelock", "core/scratch", "core/environ", "core/gitconfig"}
 
 // insiders may use the rest of the core too.
 var insiders = []string{"engine", "report/observe", "cmd/confine"}

@@ -74,9 +74,22 @@ func Unsupported(w io.Writer, features []confine.Feature) {
 	}
 	names := make([]string, len(features))
 	for i, feature := range features {
-		names[i] = string(feature)
+		names[i] = Feature(feature)
 	}
 	Line(w, "not enforceable here: %s", strings.Join(names, ", "))
+}
+
+// Feature names feature. One that a run has without asking for it is explained too.
+func Feature(feature confine.Feature) string {
+	switch feature {
+	case confine.FeatureProtectGit:
+		return string(feature) + ` (the command can change git's hooks or config, which git later runs unconfined;` +
+			` use the namespace backend, see "confine doctor", and create .git/hooks if it is missing)`
+	case confine.FeatureProtectPolicy:
+		return string(feature) + " (the command can change the policy file that the next run reads; keep it outside the writable paths)"
+	default:
+		return string(feature)
+	}
 }
 
 // Denial describes denial and its remedy, escaped.

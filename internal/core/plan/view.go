@@ -30,6 +30,8 @@ type Restriction struct {
 	Path string
 	// Builtin restrictions are lifted by a grant that names them.
 	Builtin bool
+	// GitConfig marks a repository's config, to which the broker makes harmless changes for the run.
+	GitConfig bool
 }
 
 // Within reports whether path is dir or lies beneath it. Both are clean.
@@ -51,6 +53,11 @@ func Covering(list []Restriction, path string) (found Restriction, ok bool) {
 		}
 	}
 	return found, ok
+}
+
+// AmendsLayer reports whether the broker needs a writable copy of the layer's mount.
+func (v *View) AmendsLayer() bool {
+	return v.Layered && slices.ContainsFunc(v.Protected, func(r Restriction) bool { return r.GitConfig })
 }
 
 // CanWrite reports whether the policy lets the run change path.

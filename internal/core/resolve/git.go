@@ -57,10 +57,29 @@ func (r *resolver) coverCheckout(folder string) {
 }
 
 func (r *resolver) coverRepository(gitDir string) {
-	r.protectGit(gitDir+"/hooks", "git runs these programs")
-	r.protectGit(gitDir+"/config", "it can name programs for git to run")
-	if at := r.find(gitDir); r.exposed(at.Name) {
+	r.protectRepository(gitDir)
+	at := r.find(gitDir)
+	if r.exposed(at.Name) {
 		r.GitFolders = append(r.GitFolders, at.Name)
+	}
+	r.coverSubmodules(at.Name+"/modules", new(maxSubmodules))
+}
+
+// maxSubmodules bounds the mounts that one repository takes.
+const maxSubmodules = 128
+
+const whyGitConfig = "it can name programs for git to run"
+
+func (r *resolver) protectRepository(gitDir string) {
+	r.protectGit(gitDir+"/hooks", "git runs these programs")
+	r.protectGit(gitDir+"/config", whyGitConfig)
+	r.protectWorktreeConfig(gitDir)
+}
+
+// protectWorktreeConfig passes over a missing file, which git reads only if the config tells it to.
+func (r *resolver) protectWorktreeConfig(gitDir string) {
+	if name := gitDir + "/config.worktree"; r.find(name).Type != plan.Missing {
+		r.protectGit(name, whyGitConfig)
 	}
 }
 
@@ -74,6 +93,12 @@ func (r *resolver) protectGit(name, why string) {
 	if !r.restrict(Protect, at, Restriction{Builtin: true, Otherwise: plan.ProtectGit}, "", why) && exposed {
 		r.Unsupported = append(r.Unsupported, plan.ProtectGit) // It would take a placeholder in the root.
 	}
+}
+
+// IsGitConfig reports whether r protects a config of git's, and has absorbed no rule of another kind.
+func (r Restriction) IsGitConfig() bool {
+	name := path.Base(r.Name)
+	return r.Builtin && r.Otherwise == plan.ProtectGit && r.Type == plan.File && (name == "config" || name == "config.worktree")
 }
 
 // coverLinked follows a .git file. The file is the project's and may be forged,
@@ -102,6 +127,7 @@ func (r *resolver) coverLinked(folder string, dotGit found) {
 	}
 	r.protectGit(gitDir.Name+"/commondir", "it names git's folder")
 	r.protectGit(gitDir.Name+"/gitdir", "it ties the worktree to its repository")
+	r.protectWorktreeConfig(gitDir.Name)
 	r.coverRepository(common)
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // Watch notices changes to the files through which git can be made to run a
-// program. It looks at names and times only, and at a bounded number of them.
+// program. It looks at a bounded number of names and times, and reads only configs.
 type Watch struct {
 	folders []string
 	before  survey
@@ -26,6 +26,9 @@ type survey struct {
 	stamps map[string]stamp
 	// budget is how many more entries may be listed. Below zero, some were missed.
 	budget int
+	// configs holds texts by name, and kept is their total length.
+	configs map[string]string
+	kept    int
 }
 
 // Start takes the first look at the folders of some repositories.
@@ -40,7 +43,7 @@ func (w *Watch) Changes() (warnings []string) {
 	const maxWarnings = 20
 	after := w.look()
 	for _, name := range slices.Sorted(maps.Keys(after.stamps)) {
-		if after.stamps[name] == w.before.stamps[name] {
+		if after.stamps[name] == w.before.stamps[name] || after.harmlessSince(&w.before, name) {
 			continue
 		}
 		if len(warnings) == maxWarnings {
@@ -55,7 +58,7 @@ func (w *Watch) Changes() (warnings []string) {
 }
 
 func (w *Watch) look() survey {
-	s := survey{budget: 8192}
+	s := survey{budget: 8192, configs: map[string]string{}}
 	for _, folder := range w.folders {
 		s.repository(folder)
 	}
@@ -84,8 +87,10 @@ func (s *survey) list(folder string) []plan.Entry {
 }
 
 func (s *survey) repository(folder string) {
-	for _, name := range []string{"commondir", "config", "config.worktree"} {
+	s.mark(folder + "/commondir")
+	for _, name := range []string{"config", "config.worktree"} {
 		s.mark(folder + "/" + name)
+		s.keepConfig(folder + "/" + name)
 	}
 	for _, hook := range s.list(folder + "/hooks") {
 		s.mark(folder + "/hooks/" + hook.Name)

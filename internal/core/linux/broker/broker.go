@@ -31,6 +31,7 @@ type Broker struct {
 	sink      *sink // nil unless the run has a network namespace
 	terminals terminals
 	objects   objects
+	git       gitConfigs
 }
 
 // Attach starts tracing the process that will become the command.

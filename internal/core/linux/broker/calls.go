@@ -108,6 +108,8 @@ func (b *Broker) Leave(th *ptrace.Thread, result int64) int64 {
 		return sys.RestartAlways // A signal took it out of the listener's queue.
 	case rule.Do == seccomp.Supply:
 		return suppliedResult(th, result)
+	case errno == unix.EBUSY && rule.Path != nil && rule.Path.Effect == seccomp.Renames && b.replaceGitConfig(th, rule.Path):
+		return 0
 	}
 	shown := b.reporter.Answered(th, rule, errno)
 	if errno == 0 {

@@ -41,6 +41,8 @@ type sandbox struct {
 	regain func() error
 	// gateway goes to the supervisor, and the others stay here.
 	gateway, tmpfs, sink wire.Parcel
+	// layer is the writable mount of the layer over the root, if the broker needs it.
+	layer wire.Parcel
 	// pinned keeps the files of Landlock's rules in the kernel's memory.
 	pinned wire.Parcel
 	// snapshot is set if that happened before the run arrived.
@@ -133,6 +135,9 @@ func (b *sandbox) prepare(p *plan.Sandbox, terminal []int) *plan.Failure {
 	if failure == nil {
 		failure = b.awaitCommand()
 	}
+	if failure == nil && p.View.AmendsLayer() && len(b.tmpfs.FDs) > 0 {
+		b.layer.FDs, b.tmpfs.FDs = b.tmpfs.FDs[:1], b.tmpfs.FDs[1:]
+	}
 	if failure == nil && p.Guards.Trace {
 		failure = b.attach(p, table)
 	}
@@ -185,6 +190,7 @@ func (b *sandbox) attach(p *plan.Sandbox, table *seccomp.Table) *plan.Failure {
 	for _, fd := range b.sink.FDs {
 		b.broker.UseSink(fd)
 	}
+	b.broker.UseLayer(b.layer.FDs)
 	b.regain, err = sys.ShedCapabilities()
 	if err != nil {
 		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
@@ -259,6 +265,7 @@ func (b *sandbox) destroy() {
 	b.pinned.Close()
 	b.gateway.Close()
 	b.tmpfs.Close()
+	b.layer.Close()
 	b.sink.Close()
 	if b.pidfd >= 0 {
 		_ = unix.PidfdSendSignal(b.pidfd, unix.SIGKILL, nil, 0) // It is still alive only if it never had a run.

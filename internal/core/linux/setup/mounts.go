@@ -21,12 +21,15 @@ const (
 )
 
 // mount gives the reaper its view of the file tree. It returns a descriptor of
-// each writable tmpfs, by which its use can be measured.
-func mount(s *forkvm.Script, p *plan.Sandbox) (tmpfs []forkvm.Cell) {
+// each writable tmpfs, by which its use can be measured. One of the layer comes first, if the broker needs it.
+func mount(s *forkvm.Script, p *plan.Sandbox) (kept []forkvm.Cell) {
 	s.Isolating("make a mount namespace")
 	s.Call(unix.SYS_UNSHARE, num(unix.CLONE_NEWNS|unix.CLONE_NEWUTS))
 	s.Call(unix.SYS_MOUNT, num(0), s.Text("/"), num(0), num(unix.MS_REC|unix.MS_PRIVATE))
 	coverRoot(s, p.Root, p.Layer)
+	if p.View.AmendsLayer() {
+		kept = append(kept, copyTree(s, p.Root, plan.Folder, inert))
+	}
 
 	// What must stay writable is copied before everything is made read-only.
 	trees := make([]forkvm.Cell, len(p.Mounts))
@@ -62,12 +65,12 @@ func mount(s *forkvm.Script, p *plan.Sandbox) (tmpfs []forkvm.Cell) {
 			attach(s, m, trees[i])
 		}
 		if m.Kind == plan.MountTmpfs {
-			tmpfs = append(tmpfs, openPath(s, m.Path, m.Type).Result())
+			kept = append(kept, openPath(s, m.Path, m.Type).Result())
 		}
 	}
 	s.Doing("make read-only", "/dev")
 	s.Call(unix.SYS_MOUNT_SETATTR, cwd, s.Text("/dev"), num(0), s.Words(readOnly, 0, 0, 0), num(unix.MOUNT_ATTR_SIZE_VER0))
-	return tmpfs
+	return kept
 }
 
 func timeFlags(times plan.AccessTimes) (flags num) {
