@@ -85,6 +85,20 @@ def linger_adds_no_data():
         seen.append(c.recv(3, MSG_WAITALL))
     return seen
 @probe
+def chosen_names():
+    names, kept = set(), []
+    for _ in range(2500):
+        s = socket(AF_UNIX); s.bind(""); names.add(s.getsockname()); kept.append(s)
+        if len(kept) == 900: kept.clear() # Within the usual limit on descriptors.
+    return len(names) > 2000
+@probe
+def after_an_empty_datagram():
+    s, lengths = udp(), set()
+    for _ in range(50):
+        with udp() as c: c.connect(s.getsockname()); c.send(b""); c.send(b"last")
+        lengths.add((len(s.recv(9)), len(s.recv(9))))
+    return lengths
+@probe
 def senders():
     s, clients = udp(), [udp() for _ in range(4)]
     for c in clients: c.sendto(b"same", s.getsockname())
@@ -137,6 +151,8 @@ options ([[2, 1, 6], [2, 2, 17]], [1, 0])
 backlog True
 reset ECONNRESET
 linger_adds_no_data [b'abc', b'abc']
+chosen_names True
+after_an_empty_datagram {(0, 4)}
 senders [True, True, True, True]
 udp_restart b'xxxxxxxx'
 passed True

@@ -27,7 +27,9 @@ if way == "publish":
     s = server.accept()[0]
 else:
     print("ready", flush=True)
-    s = socket.create_connection(("allowed.test" if way == "host" else "127.0.0.1", port))
+    s = socket.socket()
+    if "linger-first" in sys.argv: s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    s.connect(("allowed.test" if way == "host" else "127.0.0.1", port))
 s.settimeout(20)
 got = b""
 for step in sys.argv[3:]:
@@ -36,7 +38,7 @@ for step in sys.argv[3:]:
     if step == "echo": s.sendall(got)
     if step == "peek": s.recv(1, socket.MSG_PEEK)
     if step == "shut": s.shutdown(socket.SHUT_WR)
-    if step == "linger": s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    if step == "linger" or step == "linger-first" and way == "publish": s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     if step == "close": s.close()
     if step == "wait": sys.stdin.read()
     if step == "drain":
@@ -107,6 +109,7 @@ func endings() []ending {
 		{"the host resets", "ask drain", resetAfter(""), "0 reset\n"},
 		{"the host resets after a part", "ask drain", resetAfter("part"), "4 reset\n"},
 		{"the run resets", "linger close wait", func(t *testing.T, c *net.TCPConn) { wantStream(t, c, "", unix.ECONNRESET) }, ""},
+		{"the run means to reset from the start", "linger-first close wait", func(t *testing.T, c *net.TCPConn) { wantStream(t, c, "", unix.ECONNRESET) }, ""},
 		{"the run closes with data unread", "peek close wait", func(t *testing.T, c *net.TCPConn) {
 			send(t, c, "unread")
 			wantStream(t, c, "", unix.ECONNRESET)
@@ -154,6 +157,11 @@ func (e ending) try(t *testing.T, backend confine.Backend, way string) {
 		t.Fatalf("got %+v", <-result)
 	}
 	c, err := meet()
+	if errors.Is(err, unix.ECONNRESET) && strings.HasPrefix(e.steps, "linger") { // The reset came before the dial had returned.
+		endInput.Close()
+		<-result
+		return
+	}
 	noError(t, err)
 	defer c.Close()
 	noError(t, c.SetDeadline(time.Now().Add(patience)))

@@ -4,6 +4,7 @@ package loopback
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -176,7 +177,7 @@ func (n *Network) serveAddress(th *ptrace.Thread, s *socket) (ptrace.Decision, b
 func (n *Network) serveUnix(th *ptrace.Thread, s *socket, a decode.Address) (ptrace.Decision, bool) {
 	binding, at := th.Call.Nr == unix.SYS_BIND, name{abstract: a.Abstract}
 	if binding && len(a.Raw) == 2 && familyOf(a) == unix.AF_UNIX {
-		at.abstract = fmt.Sprintf("@%05x", newTicket()&0xfffff) // As the kernel chooses one.
+		at = n.freeName(s)
 	}
 	if at.abstract == "" {
 		if s != nil && binding && !s.bound && !s.connected && s.copy < 0 {
@@ -204,6 +205,22 @@ func (n *Network) serveUnix(th *ptrace.Thread, s *socket, a decode.Address) (ptr
 		return ptrace.Answer(n.bind(s, at)), true
 	}
 	return n.connectStream(th, s, at), true
+}
+
+// freeName chooses an abstract name as the kernel does. If it finds none, the bind fails.
+func (n *Network) freeName(s *socket) (at name) {
+	const count, tries = 1 << 20, 64
+	kind := unix.SOCK_STREAM
+	if s != nil {
+		kind = s.kind
+	}
+	for range tries {
+		at.abstract = fmt.Sprintf("@%05x", rand.N(count))
+		if len(n.ports[port{kind: kind, abstract: at.abstract}]) == 0 {
+			break
+		}
+	}
+	return at
 }
 
 // isUnixStream asks about a socket that the helper has not made, as it need not where Landlock guards socket files.

@@ -183,6 +183,7 @@ func (d *dial) reach(server *socket) (blocking bool, err error) {
 	}
 	if server.door {
 		d.client.atDoor = d.ticket
+		d.noteEarlyReset(d.client, d.fd)
 	} else if d.client.door {
 		d.client.other.atDoor = d.ticket
 	}

@@ -92,19 +92,25 @@ func (m *mailbox) events() int16 {
 	return ready[0].Revents
 }
 
+func (m *mailbox) holdsMore() bool {
+	size, _ := unix.IoctlGetInt(m.fd, unix.SIOCINQ) // It cannot fail on a descriptor that is held.
+	return size > 0
+}
+
 // pump passes on what has been written, and reports whether the socket is gone.
 // It takes no more than a socket can hold, as a run can write without end. Each
 // later write wakes it again.
 func (n *Network) pump(s *socket) (gone bool) {
 	for turn := 0; !s.gone && turn < maxArrivals; turn++ {
 		size, err := unix.Read(s.fd, n.buffer())
+		mayBeEnd := err == nil && size == 0 && !s.holdsMore() // An empty datagram reads the same.
 		switch {
 		case errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.EINTR):
 		case err != nil:
 			return false
-		case size == 0 && s.events()&unix.POLLHUP != 0:
+		case mayBeEnd && s.events()&unix.POLLHUP != 0:
 			n.forget(s)
-		case size == 0 && s.events()&unix.POLLRDHUP != 0:
+		case mayBeEnd && s.events()&unix.POLLRDHUP != 0:
 			return false
 		case s.door && size >= TagSize:
 			tag := n.buffer()

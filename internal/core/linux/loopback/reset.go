@@ -18,12 +18,23 @@ func (n *Network) prepareReset(th *ptrace.Thread, s *socket) {
 	resets := linger.Onoff != 0 && linger.Linger == 0
 	switch {
 	case s.atDoor != 0:
-		if len(n.resets) == 2*maxDescriptors { // The gateway has far fewer connections, so nearly all of these are over.
-			clear(n.resets)
-		}
-		n.resets[s.atDoor.address().Name] = resets
+		n.noteReset(s, resets)
 	case resets && s.other != nil && !s.urgent:
 		s.leaveUnread()
+	}
+}
+
+func (n *Network) noteReset(s *socket, resets bool) {
+	if len(n.resets) == 2*maxDescriptors { // The gateway has far fewer connections, so nearly all of these are over.
+		clear(n.resets)
+	}
+	n.resets[s.atDoor.address().Name] = resets
+}
+
+// noteEarlyReset is for a client of the gateway's, which may have set SO_LINGER before it connects.
+func (n *Network) noteEarlyReset(s *socket, fd int) {
+	if linger, err := unix.GetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER); err == nil && linger.Onoff != 0 && linger.Linger == 0 {
+		n.noteReset(s, true)
 	}
 }
 
