@@ -3,7 +3,10 @@
 package test
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -156,5 +159,30 @@ def dial(timeout=None):
 		p.wantRefusals(p.run(python(client+"assert not dial()", port)...))
 		other.Close()
 		p.wantRefusals(p.run(append([]string{"--publish", port}, python(client+"assert not dial()", port)...)...))
+	})
+}
+
+func TestAWaitOnAPortOfTheHostIsToldWhileItLasts(t *testing.T) {
+	const script = `
+import select
+port = int(sys.argv[1])
+while not select.select([0], [], [], 0.1)[0]: socket().connect_ex(("127.0.0.1", port))
+create_server(("", port))`
+	testenv.Tool(t, "python3")
+	everywhere(t, func(p project) {
+		port := portOf(p.hostListener("127.0.0.1:0"))
+		cmd := p.confined(append([]string{"--timeout", "1m"}, python(script, port)...)...)
+		input, err := cmd.StdinPipe()
+		p.must(err)
+		output, err := cmd.StderrPipe()
+		p.must(err)
+		p.must(cmd.Start())
+		lines := bufio.NewReader(output)
+		first, _ := lines.ReadString('\n') // What is missing is found below.
+		input.Close()
+		rest, _ := io.ReadAll(lines)
+		if err := cmd.Wait(); err != nil || !strings.Contains(first, "(allow it with --allow-port "+port+")") || !bytes.Contains(rest, []byte("not blocked after all")) {
+			p.Errorf("%v:\n%s%s", err, first, rest)
+		}
 	})
 }

@@ -73,6 +73,9 @@ func Refusal(name Backend, failure *plan.Failure) Result {
 	r := Result{Status: StatusError, Backend: name, Reason: reasonFor(failure)}
 	if failure != nil {
 		r.Stderr = []byte(r.Reason.Message)
+		if name == BackendLandlock && strings.HasPrefix(failure.Hint, "use --allow-device ") {
+			r.Reason.Hint += " --backend namespace" // This one would refuse the flag.
+		}
 	}
 	return r
 }

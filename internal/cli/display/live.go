@@ -119,5 +119,10 @@ func (l *Live) Result(w io.Writer, result confine.Result) {
 	denialsAfter(len(shown), w, slices.DeleteFunc(slices.Clone(result.Denials), func(d confine.Denial) bool {
 		return slices.ContainsFunc(shown, func(s confine.Denial) bool { return s.Op == d.Op && s.Target == d.Target })
 	}))
+	for _, s := range shown {
+		if s.Op == confine.OpConnect && !slices.ContainsFunc(result.Denials, func(d confine.Denial) bool { return d.Target == s.Target }) {
+			Line(w, "not blocked after all: the run started its own server at %s", s.Target)
+		}
+	}
 	verdict(w, result)
 }
