@@ -75,18 +75,18 @@ func (r *run) prepare() (failure *plan.Failure) {
 	if failure != nil {
 		return failure
 	}
-	home := r.req.Root
+	home, env := r.req.Root, r.cmd.Env
 	if r.cmd.Scratch {
 		var err error
 		home, err = r.throwaway(whyScratch)
 		if err == nil && len(r.cmd.HomeFiles) > 0 {
-			err = tree.WriteFiles(home, r.cmd.HomeFiles)
+			env, err = tree.FillHome(home, r.cmd.HomeFiles, env)
 		}
 		if err != nil {
 			return plan.Fail(plan.Setup, "make the scratch folder: %v", err).WithHint("point TMPDIR at a folder outside the root")
 		}
 	}
-	r.req.Env = environment(r.req.Root, home, r.cmd.Env)
+	r.req.Env = environment(r.req.Root, home, env)
 	r.git = gitwatch.Start(r.req.GitFolders)
 	return nil
 }
