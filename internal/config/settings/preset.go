@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/config/toolchain"
 	"github.com/confine/confine/internal/core/resolve"
+	"github.com/confine/confine/internal/tree"
 )
 
 //go:embed presets/*.toml
@@ -25,11 +27,23 @@ func siteOf(cmd confine.Command) toolchain.Site {
 	site := toolchain.Site{
 		Home:    callerHome(),
 		Offline: !policy.AllowNetwork && len(policy.AllowHosts)+len(policy.AllowPorts)+len(policy.AllowSockets) == 0,
+		Read:    absolute(policy.Read),
+		Hide:    absolute(policy.Hide),
+		Memo:    toolchain.NewMemo(),
 	}
 	if root, err := filepath.Abs(cmd.Root); err == nil && cmd.Root != "" {
 		site.Root = RealPath(root)
 	}
 	return site
+}
+
+func absolute(paths []string) (found []string) {
+	for _, path := range paths {
+		if path, err := filepath.Abs(path); err == nil {
+			found = append(found, path)
+		}
+	}
+	return found
 }
 
 // derivedFor returns what checks derived paths for a run with these writable ones.
@@ -94,6 +108,10 @@ func (r *Resolved) addKit(name string, kit toolchain.Kit, site toolchain.Site, o
 			list = append(list, Setting{s.Key, value, origin})
 		}
 	}
+	for _, path := range kit.Read {
+		list = append(list, Setting{Read, path, origin})
+	}
+	r.Warnings = distinct(append(r.Warnings, kit.Warnings...))
 	policy := &r.Command.Policy
 	files := map[string]string{}
 	maps.Copy(files, policy.HomeFiles)
@@ -105,18 +123,44 @@ func (r *Resolved) addKit(name string, kit toolchain.Kit, site toolchain.Site, o
 	}
 	policy.HomeFiles = files
 	policy.GitWorktree = policy.GitWorktree || toolchain.Name(name) == toolchain.Git
-	return r.apply(list)
+	if err := r.apply(list); err != nil {
+		return err
+	}
+	return r.apply(r.variablesOf(kit, origin))
+}
+
+// variablesOf returns the variables of a kit that the run does not have yet.
+func (r *Resolved) variablesOf(kit toolchain.Kit, origin string) (list []Setting) {
+	values := maps.Clone(kit.Env)
+	for name, options := range kit.Options {
+		values[name] = r.variable(name)
+		for _, option := range options {
+			if !strings.Contains(values[name], option) {
+				values[name] = strings.TrimSpace(values[name] + " " + option)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if values[name] != r.variable(name) {
+			list = append(list, Setting{Env, name + "=" + values[name], origin})
+		}
+	}
+	return list
+}
+
+func (r *Resolved) variable(name string) string {
+	for _, pair := range slices.Backward(r.Command.Env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
 }
 
 // extendPath puts the folders that the run's PATH lacks at its front. Programs
 // in the cache come from earlier runs, so they go last.
 func (r *Resolved) extendPath(folders []string, cache, origin string) error {
-	path := basePath
-	for _, pair := range r.Command.Env {
-		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
-			path = value
-		}
-	}
+	path := cmp.Or(r.variable("PATH"), basePath)
 	extended := filepath.SplitList(path)
 	for _, folder := range folders {
 		switch {
@@ -131,4 +175,10 @@ func (r *Resolved) extendPath(folders []string, cache, origin string) error {
 		return r.apply([]Setting{{Env, "PATH=" + joined, origin}})
 	}
 	return nil
+}
+
+// dropHome takes back what the kits put in the scratch folder, and the variables that name it.
+func (r *Resolved) dropHome() {
+	r.Command.Policy.HomeFiles = r.ownFiles
+	r.Command.Env = slices.DeleteFunc(r.Command.Env, func(pair string) bool { return strings.Contains(pair, tree.InHome("")) })
 }

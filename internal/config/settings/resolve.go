@@ -87,7 +87,7 @@ func Resolve(req Request) (Resolved, error) {
 	}
 	err := full.apply(named)
 	if !full.Command.Policy.Scratch {
-		full.Command.Policy.HomeFiles = full.ownFiles
+		full.dropHome()
 	}
 	return full, err
 }

@@ -1,7 +1,6 @@
 package toolchain
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,11 +27,15 @@ type gitConfig struct {
 	files  map[string]string
 	read   int
 	ignore string
+	// authority is the copy of the last http.sslCAInfo.
+	authority string
+	// byAddress says that some address has its own, which a variable would outrank.
+	byAddress bool
 }
 
-func (s Site) git() Kit {
-	xdg := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), s.home(".config"))
-	config := gitConfig{site: s, files: map[string]string{}, ignore: join(xdg, "git/ignore")}
+func (s Site) git(kit *Kit) {
+	xdg := s.configHome()
+	config := gitConfig{site: s, files: kit.HomeFiles, ignore: join(xdg, "git/ignore")}
 	sources := []string{join(xdg, "git/config"), s.home(".gitconfig")}
 	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
 		sources = []string{global}
@@ -54,7 +57,10 @@ func (s Site) git() Kit {
 	config.files[".gitconfig"] = text.String()
 	config.files[".config/git/ignore"] = s.readPublic(config.ignore)
 	bin := s.program("git")
-	return Kit{Values: map[string]string{"install": s.install(bin, "git")}, Bin: []string{bin}, HomeFiles: config.files}
+	kit.Values["install"], kit.Bin = s.install(bin, "git"), []string{bin}
+	if s.reopened()[".gitconfig"] != "" && !config.byAddress {
+		kit.set("GIT_SSL_CAINFO", config.authority) // The caller's own file names the original.
+	}
 }
 
 // filter returns the kept settings of one file. An included file is filtered
@@ -77,6 +83,8 @@ func (c *gitConfig) filter(path string) string {
 		switch name := section + "." + key; {
 		case gitKeeps(name) && condition == "":
 			fmt.Fprintf(&out, "[%s]\n%s = %s\n", section, key, gitQuote(value))
+		case name == "http.sslcainfo", name == "http.sslcapath", name == "http.proxysslcainfo":
+			out.WriteString(c.trust(condition, key, value))
 		case name == "core.excludesfile":
 			c.ignore = c.locate(value, path)
 		case name == "include.path":
@@ -88,6 +96,19 @@ func (c *gitConfig) filter(path string) string {
 		}
 	}
 	return out.String()
+}
+
+// trust returns a setting that names the authorities for one address, or for all.
+func (c *gitConfig) trust(address, key, path string) string {
+	copied := c.site.authorities(c.site.expandHome(path))
+	if address != "" {
+		c.byAddress = true
+		return fmt.Sprintf("[http %s]\n%s = %s\n", gitQuote(publicURL(address)), key, gitQuote(copied))
+	}
+	if key == "sslcainfo" {
+		c.authority = copied
+	}
+	return fmt.Sprintf("[http]\n%s = %s\n", key, gitQuote(copied))
 }
 
 // locate resolves a path that the file from names.

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-func (s Site) golang() Kit {
+func (s Site) golang(kit *Kit) {
 	saved := assignments(s.readConfig(cmp.Or(os.Getenv("GOENV"), inUserDir(os.UserConfigDir, "go/env"))))
 	setting := func(name string) string { return cmp.Or(os.Getenv(name), saved[name]) }
 	gopath, _, _ := strings.Cut(cmp.Or(setting("GOPATH"), s.home("go")), string(filepath.ListSeparator))
@@ -36,14 +36,12 @@ func (s Site) golang() Kit {
 	if runtime.GOOS == "darwin" {
 		dir = "Library/Application Support/go/"
 	}
-	kit := Kit{
-		Values: map[string]string{"modcache": modcache, "goroot": goroot, "install": cmp.Or(goroot, s.install(bin, "go"))},
-		Bin:    []string{bin},
-		// In a new home, Go would start its daily telemetry process on every run.
-		HomeFiles: map[string]string{dir + "env": config.String(), dir + "telemetry/mode": "off\n"},
-	}
+	kit.Values = map[string]string{"modcache": modcache, "goroot": goroot, "install": cmp.Or(goroot, s.install(bin, "go"))}
+	kit.Bin = []string{bin}
+	// In a new home, Go would start its daily telemetry process on every run.
+	kit.HomeFiles = map[string]string{dir + "env": config.String(), dir + "telemetry/mode": "off\n"}
 	if modcache == "" {
-		return kit
+		return
 	}
 	if s.Offline {
 		// Private modules bypass every proxy. Without a network no name can leak to a public one.
@@ -54,7 +52,7 @@ func (s Site) golang() Kit {
 			// Nothing fetched could be stored, and Go would still ask for the date of each module.
 			kit.Values["proxy"] = "off"
 		}
-		return kit
+		return
 	}
 	downloads := join(modcache, "cache/download")
 	proxy = cmp.Or(proxy, s.defaultProxies(kit.Values["install"]))
@@ -65,7 +63,6 @@ func (s Site) golang() Kit {
 	if s.Offline {
 		kit.Seed = func(cache *os.Root) { s.describeModules(cache, downloads) }
 	}
-	return kit
 }
 
 // defaultProxies returns the GOPROXY that the toolchain in goroot was shipped with.

@@ -29,24 +29,26 @@ type mavenSettings struct {
 	} `xml:"mirrors>mirror"`
 }
 
-func (s Site) java() Kit {
+func (s Site) java(kit *Kit) {
 	javaHome := s.existing(os.Getenv("JAVA_HOME"))
 	java := s.program("java", join(javaHome, "bin"), s.home(".sdkman/candidates/java/current/bin"))
 	maven := s.program("mvn", s.home(".sdkman/candidates/maven/current/bin"))
 	theirs := s.readMavenSettings(s.home(".m2/settings.xml"))
 	repository := strings.NewReplacer("${user.home}", s.Home, "${env.HOME}", s.Home).Replace(strings.TrimSpace(theirs.LocalRepository))
 	repository = s.existing(cmp.Or(repository, s.home(".m2/repository")))
-	return Kit{
-		Values: map[string]string{
-			"jdk":        s.install(java, "java"),
-			"java-home":  javaHome,
-			"maven":      s.install(maven, "mvn"),
-			"repository": repository,
-			"gradle":     s.existing(join(cmp.Or(os.Getenv("GRADLE_USER_HOME"), s.home(".gradle")), "caches")),
-		},
-		Bin:       []string{java, maven},
-		HomeFiles: map[string]string{".mavenrc": mavenStartup, ".m2/settings.xml": s.mavenSettings(theirs, repository)},
+	kit.Values = map[string]string{
+		"jdk":        s.install(java, "java"),
+		"java-home":  javaHome,
+		"maven":      s.install(maven, "mvn"),
+		"repository": repository,
+		"gradle":     s.existing(join(cmp.Or(os.Getenv("GRADLE_USER_HOME"), s.home(".gradle")), "caches")),
 	}
+	kit.Bin = []string{java, maven}
+	kit.HomeFiles = map[string]string{".mavenrc": mavenStartup, ".m2/settings.xml": s.mavenSettings(theirs, repository)}
+	if local := cmp.Or(join(s.Cache, "maven"), repository); local != "" && s.reopened()[".m2/settings.xml"] != "" {
+		kit.addOption("JAVA_TOOL_OPTIONS", `"-Dmaven.repo.local=`+local+`"`) // The caller's own settings do not name it.
+	}
+	s.addJavaTrust(kit)
 }
 
 func (s Site) readMavenSettings(path string) mavenSettings {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/hex"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,42 +11,22 @@ import (
 	"strings"
 )
 
-func (s Site) node() Kit {
+func (s Site) node(kit *Kit) {
 	volta := s.existing(cmp.Or(os.Getenv("VOLTA_HOME"), s.home(".volta")))
 	bin := s.program("node", s.nvmDefault(), join(volta, "bin"))
-	saved := assignments(s.readConfig(s.home(".npmrc")))
-	for _, name := range []string{"registry", "cache"} {
-		saved[name] = cmp.Or(os.Getenv("npm_config_"+name), os.Getenv("NPM_CONFIG_"+strings.ToUpper(name)), saved[name])
-	}
+	saved := s.addNpmConfig(kit, bin)
 	content := s.existing(join(cmp.Or(saved["cache"], s.home(".npm")), "_cacache/content-v2"))
-
-	// Each of these three would call the registry on a run that needs no network.
-	config := "update-notifier=false\naudit=false\nfund=false\n"
-	if s.Offline {
-		config += "fetch-retries=0\n" // npm would wait over a minute to be refused again.
+	kit.HomeFiles[".config/pnpm/rc"] = s.pnpmConfig()
+	kit.Values = map[string]string{
+		"install":  s.install(bin, "node"),
+		"volta":    volta,
+		"corepack": s.existing(cmp.Or(os.Getenv("COREPACK_HOME"), s.home(".cache/node/corepack"))),
+		"npmcache": content,
 	}
-	for _, key := range slices.Sorted(maps.Keys(saved)) {
-		scoped := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")
-		if address := publicURL(saved[key]); address != "" && (key == "registry" || scoped) {
-			config += key + "=" + address + "\n"
-		}
-	}
-	files := map[string]string{".npmrc": config}
-	if s.Cache != "" {
-		// Older releases of pnpm also read this from npm's settings, where npm warns of it.
-		files[".config/pnpm/rc"] = "store-dir=" + join(s.Cache, "pnpm") + "\nupdate-notifier=false\n"
-	}
-	return Kit{
-		Values: map[string]string{
-			"install":  s.install(bin, "node"),
-			"volta":    volta,
-			"corepack": s.existing(cmp.Or(os.Getenv("COREPACK_HOME"), s.home(".cache/node/corepack"))),
-			"npmcache": content,
-		},
-		Bin:       []string{bin},
-		HomeFiles: files,
-		Seed:      func(cache *os.Root) { s.linkLockedPackages(cache, content) },
-	}
+	kit.Bin = []string{bin}
+	kit.Seed = func(cache *os.Root) { s.linkLockedPackages(cache, content) }
+	kit.set("COREPACK_NPM_REGISTRY", publicURL(os.Getenv("COREPACK_NPM_REGISTRY")))
+	s.addYarn(kit)
 }
 
 // nvmDefault returns the programs of the newest Node that matches nvm's

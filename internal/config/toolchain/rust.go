@@ -5,9 +5,9 @@ import (
 	"os"
 )
 
-func (s Site) rust() Kit {
+func (s Site) rust(kit *Kit) {
 	cargo := s.existing(cmp.Or(os.Getenv("CARGO_HOME"), s.home(".cargo")))
-	config := s.existing(join(cargo, "config.toml"))
+	config := cmp.Or(s.existing(join(cargo, "config")), s.existing(join(cargo, "config.toml")))
 	bin := s.program("cargo", join(cargo, "bin"))
 	install := s.install(bin, "cargo")
 	if install == cargo {
@@ -17,23 +17,20 @@ func (s Site) rust() Kit {
 	if s.Offline && s.Cache != "" {
 		retries = "0"
 	}
-	return Kit{
-		Values: map[string]string{
-			"install":   install,
-			"cargo":     cargo,
-			"config":    config,
-			"rustup":    s.existing(cmp.Or(os.Getenv("RUSTUP_HOME"), s.home(".rustup"))),
-			"retries":   retries,
-			"toolchain": os.Getenv("RUSTUP_TOOLCHAIN"),
-		},
-		Bin: []string{bin},
-		Seed: func(cache *os.Root) {
-			if config != "" {
-				link(cache, "cargo/config.toml", config)
-			}
-			linkFiles(cache, "cargo/registry/index", s.existing(join(cargo, "registry/index")))
-			linkFiles(cache, "cargo/registry/cache", s.existing(join(cargo, "registry/cache")))
-			linkEntries(cache, "cargo/git/db", s.existing(join(cargo, "git/db")))
-		},
+	s.addCargoSettings(kit, config)
+	kit.Values = map[string]string{
+		"install":   install,
+		"cargo":     cargo,
+		"config":    config,
+		"rustup":    s.existing(cmp.Or(os.Getenv("RUSTUP_HOME"), s.home(".rustup"))),
+		"retries":   retries,
+		"toolchain": os.Getenv("RUSTUP_TOOLCHAIN"),
+	}
+	kit.Bin = []string{bin}
+	kit.Seed = func(cache *os.Root) {
+		s.linkCargoFiles(cache, cargo, config)
+		linkFiles(cache, "cargo/registry/index", s.existing(join(cargo, "registry/index")))
+		linkFiles(cache, "cargo/registry/cache", s.existing(join(cargo, "registry/cache")))
+		linkEntries(cache, "cargo/git/db", s.existing(join(cargo, "git/db")))
 	}
 }

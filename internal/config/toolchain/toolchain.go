@@ -4,7 +4,9 @@
 package toolchain
 
 import (
+	"cmp"
 	"io"
+	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -41,6 +43,22 @@ type Site struct {
 	Offline bool
 	// Paths checks every path before it is read or offered as a grant.
 	Paths *resolve.Derived
+	// Read and Hide hold the absolute paths that the caller grants and hides by name.
+	Read, Hide []string
+	// Memo is shared by the kits of one run.
+	Memo *Memo
+}
+
+// Memo holds what is found once for all toolchains.
+type Memo struct {
+	authorities map[string]string // the caller's path to the run's
+	files       map[string]string // for the scratch folder
+	reopened    map[string]string
+}
+
+// NewMemo returns an empty Memo.
+func NewMemo() *Memo {
+	return &Memo{authorities: map[string]string{}, files: map[string]string{}}
 }
 
 // Kit is what was found of one toolchain.
@@ -51,28 +69,51 @@ type Kit struct {
 	Bin []string
 	// HomeFiles holds configuration for the scratch folder.
 	HomeFiles map[string]string
+	// Read lists files of certificates to grant, which may lie in a credential store.
+	Read []string
+	// Env holds variables that the preset's file does not name.
+	Env map[string]string
+	// Options holds words to add to variables that list options.
+	Options map[string][]string
+	// Warnings says what was left out that the toolchain may need.
+	Warnings []string
 	// Seed, if set, links what the caller has already downloaded into the
 	// project's cache. What it cannot link is only a cache miss.
 	Seed func(cache *os.Root)
 }
 
+// set gives a variable its value, unless that is empty.
+func (k *Kit) set(name, value string) {
+	if value != "" {
+		k.Env[name] = value
+	}
+}
+
+func (k *Kit) addOption(name, option string) { k.Options[name] = append(k.Options[name], option) }
+
 // Find looks for one toolchain.
 func Find(name Name, site Site) Kit {
+	kit := Kit{Values: map[string]string{}, HomeFiles: map[string]string{}, Env: map[string]string{}, Options: map[string][]string{}}
 	switch name {
 	case Git:
-		return site.git()
+		site.git(&kit)
 	case Go:
-		return site.golang()
+		site.golang(&kit)
 	case Java:
-		return site.java()
+		site.java(&kit)
 	case Node:
-		return site.node()
+		site.node(&kit)
 	case Python:
-		return site.python()
+		site.python(&kit)
 	case Rust:
-		return site.rust()
+		site.rust(&kit)
 	}
-	return Kit{}
+	site.addTrust(&kit) // The caller's variables outrank the caller's files.
+	maps.Copy(kit.HomeFiles, site.Memo.files)
+	for name, path := range site.reopened() {
+		kit.HomeFiles[name] = tree.LinkTo(path)
+	}
+	return kit
 }
 
 // Within reports whether path is dir or lies in it, by name alone.
@@ -82,6 +123,23 @@ func Within(path, dir string) bool {
 
 // home returns a path under the caller's home, or nothing if there is no home.
 func (s Site) home(name string) string { return join(s.Home, name) }
+
+// configHome returns the caller's ~/.config, wherever that is.
+func (s Site) configHome() string { return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), s.home(".config")) }
+
+// expandHome completes a path from one of the caller's files, as ~ and $HOME mean another folder in the run.
+func (s Site) expandHome(path string) string {
+	for _, home := range []string{"~/", "$HOME/", "${HOME}/"} {
+		if rest, ok := strings.CutPrefix(path, home); ok {
+			return s.home(rest)
+		}
+	}
+	// A variable that holds a path is taken to be no secret.
+	if name, rest, ok := strings.Cut(path, "}"); ok && strings.HasPrefix(name, "${") && filepath.IsAbs(os.Getenv(name[2:])) {
+		return os.Getenv(name[2:]) + rest
+	}
+	return path
+}
 
 func join(dir, name string) string {
 	if dir == "" {
@@ -141,11 +199,17 @@ func (s Site) readConfig(path string) string {
 	if !filepath.IsAbs(path) || !s.Paths.Configures(path) {
 		return ""
 	}
+	return readText(path, maxConfig)
+}
+
+func readText(path string, limit int64) string { return string(text.Decode(readBytes(path, limit))) }
+
+func readBytes(path string, limit int64) []byte {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return ""
+		return nil
 	}
-	return readRegular(file, maxConfig)
+	return readRegular(file, limit)
 }
 
 // readPublic is readConfig for a file that is copied whole.
@@ -167,19 +231,19 @@ func (s Site) readProjectFile(name string, limit int64) string {
 	if err != nil {
 		return ""
 	}
-	return readRegular(file, limit)
+	return string(text.Decode(readRegular(file, limit)))
 }
 
-func readRegular(file *os.File, limit int64) string {
+func readRegular(file *os.File, limit int64) []byte {
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return ""
+		return nil
 	}
 	data, err := io.ReadAll(io.LimitReader(file, limit))
 	if err != nil {
-		return ""
+		return nil
 	}
-	return string(text.Decode(data))
+	return data
 }
 
 // assignments reads the lines of text that have the form "key = value".

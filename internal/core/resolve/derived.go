@@ -48,6 +48,13 @@ func (d *Derived) Configures(name string) bool {
 	return at.barrier == "" && d.outOfReach(at) && (isStore || !d.stores.Holds(at.Name))
 }
 
+// Certifies is Unchanged for a file of which only the certificates are used.
+// They are public, so the file may lie in a store.
+func (d *Derived) Certifies(name string) bool {
+	at := d.find(name)
+	return at.barrier == "" && d.outOfReach(at)
+}
+
 func (d *Derived) outOfReach(at found) bool {
 	return !d.reach.steers(at) && !d.reach.holds(at.Name)
 }
