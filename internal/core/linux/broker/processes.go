@@ -27,6 +27,9 @@ func (b *Broker) spawn(th *ptrace.Thread) ptrace.Decision {
 func (b *Broker) vetTarget(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decision {
 	nr := th.Call.Nr
 	target := int(int32(th.Call.Args[rule.Target]))
+	if target < 0 && nr != unix.SYS_KILL && nr != unix.SYS_FCNTL {
+		return ptrace.Proceed() // To the other calls it names no process, and the kernel says so.
+	}
 	if nr == unix.SYS_SETPGID && target > 0 {
 		// The kernel keeps the group within the session, where only the reaper's is not the run's.
 		if b.tracer.OwnsGroup(target) || sys.Tracee(target).Traced() {
