@@ -1,7 +1,8 @@
 //go:build linux
 
 // Command suites runs other programs' test suites bare, and in project mode on each backend, and prints a Markdown table.
-// It needs root on Debian 12, where it installs packages. It fails if a backend changes which tests pass.
+// It needs root on Debian 12, where it installs packages. It fails if other tests pass
+// confined than bare, even with the flags that confine suggests.
 package main
 
 import (
@@ -58,7 +59,7 @@ func main() {
 	}
 }
 
-// compare runs a suite three ways, and logs each difference and denial.
+// compare runs a suite three ways. Where confine suggests flags, it runs the suite again with those.
 func (w workspace) compare(s suite) (row string, same bool) {
 	version := w.fetch(s)
 	outside := w.run(s, bare)
@@ -67,22 +68,28 @@ func (w workspace) compare(s suite) (row string, same bool) {
 	same = len(outside.passed) > 0
 	for _, backend := range backends {
 		confined := w.run(s, backend)
-		row += fmt.Sprintf(" %d, `%s` |", len(confined.passed), confined.Status)
-		for _, name := range without(outside.passed, confined.passed) {
-			log.Printf("  passes only bare: %s", name)
-			same = false
+		row += fmt.Sprintf(" %d, `%s`", len(confined.passed), confined.Status)
+		if hints := confined.hints(); hints != "" {
+			confined = w.run(s, backend, strings.Fields(hints)...)
+			row += fmt.Sprintf("; with `%s` %d, `%s`", hints, len(confined.passed), confined.Status)
 		}
-		for _, name := range without(confined.passed, outside.passed) {
-			log.Printf("  passes only confined: %s", name)
-			same = false
-		}
-		for _, d := range confined.Denials {
-			if !d.Tolerated {
-				log.Printf("  denied: %s %s (%s)", d.Op, d.Target, d.Hint)
-			}
-		}
+		row += " |"
+		lost, gained := without(outside.passed, confined.passed), without(confined.passed, outside.passed)
+		list("passes only bare", lost)
+		list("passes only confined", gained)
+		same = same && len(lost)+len(gained) == 0
 	}
 	return row, same
+}
+
+func list(label string, names []string) {
+	const most = 12
+	for _, name := range names[:min(len(names), most)] {
+		log.Printf("  %s: %s", label, name)
+	}
+	if len(names) > most {
+		log.Printf("  and %d more", len(names)-most)
+	}
 }
 
 // without removes one name from all for each in some, as tests can share a name.

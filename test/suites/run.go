@@ -11,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -26,13 +28,23 @@ type outcome struct {
 	passed  []string
 	Status  string
 	Denials []struct {
-		Op, Target, Hint string
-		Tolerated        bool
+		Hint      string
+		Tolerated bool
 	}
 }
 
+func (o outcome) hints() string {
+	var hints []string
+	for _, d := range o.Denials {
+		if !d.Tolerated && d.Hint != "" && !slices.Contains(hints, d.Hint) {
+			hints = append(hints, d.Hint)
+		}
+	}
+	return strings.Join(hints, " ")
+}
+
 // run runs a fresh copy of a suite, bare or on a backend.
-func (w workspace) run(s suite, way string) outcome {
+func (w workspace) run(s suite, way string, flags ...string) outcome {
 	homes, err := os.MkdirTemp(w.path(), "home-")
 	check(err)
 	defer os.RemoveAll(homes)
@@ -40,7 +52,8 @@ func (w workspace) run(s suite, way string) outcome {
 		"sh", homes, w.path("confine"), w.path("src", s.name), fmt.Sprint(user)))
 	args := []string{"/bin/sh", "-c", s.test}
 	if way != bare {
-		args = append([]string{"/home/confine", "run", "--backend", way, "--report", "/home/user/report.json", "--"}, args...)
+		confine := []string{"/home/confine", "run", "--backend", way, "--report", "/home/user/report.json"}
+		args = slices.Concat(confine, flags, []string{"--"}, args)
 	}
 	cmd := exec.Command("/proc/self/exe", append([]string{insideFlag, homes}, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
@@ -53,6 +66,9 @@ func (w workspace) run(s suite, way string) outcome {
 	text, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil {
 		log.Fatalf("make namespaces: %v", err)
+	}
+	if len(flags) > 0 {
+		way += "-hinted"
 	}
 	logName := w.path("logs", s.name+"."+way)
 	check(os.WriteFile(logName+".log", text, 0o644))
