@@ -110,7 +110,8 @@ var suites = []suite{
 		name: "Git", language: "Shell, C",
 		packages: "gcc make zlib1g-dev",
 		origin:   debianSource("git"),
-		build:    "make -j2 CFLAGS=-O0 NO_CURL=1 NO_EXPAT=1 NO_GETTEXT=1 NO_OPENSSL=1 NO_TCLTK=1 NO_PERL=1",
+		build: `make -j2 CFLAGS=-O0 NO_CURL=1 NO_EXPAT=1 NO_GETTEXT=1 NO_OPENSSL=1 NO_TCLTK=1 NO_PERL=1
+			sed -i "s|$PWD|/home/user/project|" bin-wrappers/*`,
 		test: `cd t; status=0
 			for script in t0001-*.sh t0004-*.sh t0005-*.sh t0061-*.sh t1301-*.sh t5570-*.sh t5605-*.sh; do sh $script || status=1; done
 			exit $status`,
