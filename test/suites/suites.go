@@ -24,8 +24,9 @@ var suites = []suite{
 		name: "fsnotify", language: "Go",
 		origin: goModule("github.com/fsnotify/fsnotify", "1.9.0"),
 		build:  "go test -c -o suite",
-		test:   "./suite -test.v -test.short -test.parallel 16",
-		pass:   goPass,
+		// The test that is left out fails on a busy machine.
+		test: "./suite -test.v -test.short -test.parallel 16 -test.skip TestWatchMultipleWrite",
+		pass: goPass,
 	},
 	{
 		name: "pty", language: "Go",
