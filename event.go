@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"slices"
 	"sync"
 	"time"
 )
@@ -77,8 +78,23 @@ func (extension) Announced(cmd Command, run func(Command) Result) Result {
 	}
 	result := run(cmd)
 	select {
-	case <-events.announce(Event{Type: EventFinished, Result: new(result)}):
+	case <-events.announce(Event{Type: EventFinished, Result: copyOf(result)}):
 	case <-time.After(patience):
 	}
 	return result
+}
+
+// copyOf shares no memory with r, as a listener may still be at work when the caller has r.
+func copyOf(r Result) *Result {
+	r.Stdout, r.Stderr = slices.Clone(r.Stdout), slices.Clone(r.Stderr)
+	r.Unsupported, r.Denials, r.Warnings = slices.Clone(r.Unsupported), slices.Clone(r.Denials), slices.Clone(r.Warnings)
+	r.ExitCode, r.Signal, r.Reason = clonePointer(r.ExitCode), clonePointer(r.Signal), clonePointer(r.Reason)
+	return &r
+}
+
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
 }

@@ -51,3 +51,18 @@ func TestAListenerCannotHoldUpOrBreakARun(t *testing.T) {
 		}
 	}
 }
+
+func TestAListenerHasAResultOfItsOwn(t *testing.T) {
+	cmd := shell(t, needs.AnyBackend(t), `true >`+testenv.TempDir(t)+`/file; echo out`)
+	finished := make(chan *confine.Result, 1)
+	cmd.OnEvent = func(event confine.Event) {
+		if event.Result != nil {
+			finished <- event.Result
+		}
+	}
+	result := confine.Run(t.Context(), cmd)
+	result.Stdout[0], result.Denials[0].Count, *result.ExitCode = 'X', 99, 99
+	if heard := <-finished; string(heard.Stdout) != "out\n" || heard.Denials[0].Count != 1 || *heard.ExitCode != 0 {
+		t.Errorf("the caller's changes reached the listener: %+v", heard)
+	}
+}

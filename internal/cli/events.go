@@ -37,8 +37,15 @@ func openEvents(path string, writable []string) (*eventFile, error) {
 		name := filepath.Join(place.folder, filepath.Base(place.path))
 		info, _ := os.Lstat(name) // What is missing is no FIFO.
 		if info != nil && info.Mode()&fs.ModeNamedPipe != 0 {
-			events.open = sync.OnceValues(func() (*os.File, error) { return openFIFO(name, info) })
+			folder, err := os.OpenRoot(place.folder)
+			if err != nil {
+				return nil, eventsError(path, err)
+			}
+			events.open = sync.OnceValues(func() (*os.File, error) { return openFIFO(folder, info) })
 			return events, nil
+		}
+		if info != nil && info.Mode()&fs.ModeSocket != 0 {
+			return nil, eventsError(path, errors.New("it is a socket: connect to it, and name the descriptor as /dev/fd/N"))
 		}
 		_ = os.Remove(name) // If it stays, the next call says so.
 		file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o666)
@@ -51,8 +58,10 @@ func openEvents(path string, writable []string) (*eventFile, error) {
 }
 
 // openFIFO opens what was there before the run, which may have begun since.
-func openFIFO(name string, was fs.FileInfo) (*os.File, error) {
-	file, err := os.OpenFile(name, os.O_WRONLY, 0)
+// No link that the run makes can lead the open out of folder.
+func openFIFO(folder *os.Root, was fs.FileInfo) (*os.File, error) {
+	defer folder.Close()
+	file, err := folder.OpenFile(was.Name(), os.O_WRONLY, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -176,12 +176,17 @@ func showLive(cmd *confine.Command, session *terminal.Session, live *display.Liv
 		session.ShowThrough(live)
 	case err == nil && errs.Mode()&os.ModeCharDevice == 0: // Not /dev/null.
 		live.Start(os.Stderr, nil)
-		cmd.Stderr = live
+		cmd.Stderr = liveStderr{live}
 		if out, err := os.Stdout.Stat(); err == nil && os.SameFile(out, errs) {
-			cmd.Stdout = live
+			cmd.Stdout = cmd.Stderr
 		}
 	}
 }
+
+// liveStderr says which file it leads to, so that a passed descriptor for the same file can share its pipe.
+type liveStderr struct{ *display.Live }
+
+func (liveStderr) Stat() (os.FileInfo, error) { return os.Stderr.Stat() }
 
 // catch sends to signals those that are passed on to the command.
 func catch(signals chan<- os.Signal) {

@@ -28,7 +28,12 @@ func directionOf(fd int) (direction, error) {
 	}
 	kind, access := stat.Mode&unix.S_IFMT, flags&unix.O_ACCMODE
 	socketType, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE) // What is no socket has none.
+	listens, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN)
 	switch {
+	case isControlSocket(fd):
+		return 0, errors.New("it is one of confine's own")
+	case listens != 0:
+		return 0, errors.New("it is a listening socket, and only a connection can be relayed")
 	case socketType == unix.SOCK_STREAM:
 		return bothWays, nil
 	case kind != unix.S_IFREG && kind != unix.S_IFIFO && kind != unix.S_IFCHR:
@@ -57,10 +62,14 @@ func duplicate(fd int) (*os.File, error) {
 }
 
 // pass relays one of the caller's descriptors.
-func (s *streams) pass(fd int) error {
+func (s *streams) pass(fd int, terminal *os.File) error {
 	way, err := directionOf(fd)
 	if err != nil {
 		return err
+	}
+	if terminal != nil && isStandardTerminal(fd) {
+		s.passed = append(s.passed, terminal)
+		return nil
 	}
 	callers, err := duplicate(fd)
 	if err != nil {
@@ -72,12 +81,30 @@ func (s *streams) pass(fd int) error {
 	case toCommand:
 		theirs, err = s.addInput(callers)
 	case fromCommand:
-		theirs, err = s.addOutput(&output{to: callers})
+		if theirs = s.pipeTo(callers); theirs == nil {
+			theirs, err = s.addOutput(&output{to: callers})
+		}
 	case bothWays:
 		theirs, err = s.addSocket(callers)
 	}
 	s.passed = append(s.passed, theirs)
 	return err
+}
+
+// pipeTo returns the command's end of a pipe that already leads to file, or nil. One pipe keeps the order, as after 3>&1.
+func (s *streams) pipeTo(file *os.File) *os.File {
+	info, err := file.Stat()
+	if err != nil || info.Mode()&os.ModeDevice != 0 { // One device node can stand for many terminals.
+		return nil
+	}
+	for _, out := range s.outputs {
+		if to, ok := out.to.(interface{ Stat() (os.FileInfo, error) }); ok {
+			if other, err := to.Stat(); err == nil && os.SameFile(info, other) {
+				return out.theirs
+			}
+		}
+	}
+	return nil
 }
 
 // addSocket relays a socket through a pair of the run's own. Each direction has descriptors of its own to close.
@@ -91,11 +118,13 @@ func (s *streams) addSocket(callers *os.File) (*os.File, error) {
 	defer unix.Close(pair[0])
 	defer unix.Close(pair[1])
 	in, out := &input{from: callers}, &output{streams: s, to: callers}
-	errs := [5]error{unix.SetNonblock(pair[0], true)}
+	errs := [6]error{unix.SetNonblock(pair[0], true)}
 	in.ours, errs[1] = duplicate(pair[0])
 	out.ours, errs[2] = duplicate(pair[0])
 	in.theirs, errs[3] = duplicate(pair[1])
 	out.theirs, errs[4] = duplicate(pair[1])
+	// The kernel picks a name. Without one, the command could bind any of the host's abstract names.
+	errs[5] = unix.Bind(pair[1], &unix.SockaddrUnix{})
 	out.atEnd = func() { endWriting(callers) }
 	s.outputs = append(s.outputs, out)
 	return out.theirs, errors.Join(append(errs[:], s.feed(in))...)

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/wire"
 )
 
 const bytesInPipe = unix.TIOCINQ
@@ -14,6 +17,17 @@ const bytesInPipe = unix.TIOCINQ
 func isPipe(file *os.File) bool {
 	info, err := file.Stat()
 	return err == nil && info.Mode()&os.ModeNamedPipe != 0
+}
+
+func isControlSocket(fd int) bool { return wire.IsConn(fd) }
+
+// isStandardTerminal reports whether fd is the terminal of one of this process's standard streams, under any name.
+func isStandardTerminal(fd int) bool {
+	device, err := unix.IoctlGetUint32(fd, unix.TIOCGDEV)
+	return err == nil && slices.ContainsFunc([]int{0, 1, 2}, func(standard int) bool {
+		other, err := unix.IoctlGetUint32(standard, unix.TIOCGDEV)
+		return err == nil && other == device
+	})
 }
 
 // widen readies a stream that has turned out to be busy.

@@ -17,3 +17,8 @@ func (*output) splice(int) error { return errors.ErrUnsupported }
 func (*input) lend() bool        { return true }
 
 func sealedCopy(io.Reader, os.FileInfo) (*os.File, error) { return nil, errors.ErrUnsupported }
+
+// Only Linux passes descriptors.
+
+func isControlSocket(int) bool    { return false }
+func isStandardTerminal(int) bool { return false }

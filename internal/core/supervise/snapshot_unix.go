@@ -9,7 +9,10 @@ import (
 
 // snapshot stands in for an input that is a regular file. It is a sealed copy in
 // memory, which the command can seek in, map and describe, and which leads nowhere.
-type snapshot struct{ callers, theirs *os.File }
+type snapshot struct {
+	callers, theirs *os.File
+	start           int64
+}
 
 // maxSnapshot bounds that memory. A larger file is piped.
 const maxSnapshot = 256 << 20
@@ -33,13 +36,14 @@ func takeSnapshot(file *os.File) *snapshot {
 		return nil
 	}
 	_, _ = theirs.Seek(offset, io.SeekStart) // The caller's file has just shown that the offset is valid.
-	return &snapshot{file, theirs}
+	return &snapshot{file, theirs, offset}
 }
 
-// finish leaves the caller's file where the command stopped reading.
+// finish leaves the caller's file where the command stopped reading. If it read nothing, the
+// offset is left alone: another descriptor or process may share it, and have moved it.
 func (s *snapshot) finish() {
 	defer s.theirs.Close()
-	if offset, err := s.theirs.Seek(0, io.SeekCurrent); err == nil {
+	if offset, err := s.theirs.Seek(0, io.SeekCurrent); err == nil && offset != s.start {
 		_, _ = s.callers.Seek(offset, io.SeekStart) // It fails only if the caller has closed it.
 	}
 }

@@ -58,11 +58,6 @@ func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 			return s, err
 		}
 	}
-	for _, fd := range job.Plan.Passed {
-		if err := s.pass(fd); err != nil {
-			return s, err
-		}
-	}
 	shared := sameDestination(job.Stdout, job.Stderr)
 	for i, w := range []io.Writer{job.Stdout, job.Stderr} {
 		fd, tap := i+1, []io.Writer{nil, job.ErrorText}[i]
@@ -77,6 +72,11 @@ func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 			if err != nil {
 				return s, err
 			}
+		}
+	}
+	for _, fd := range job.Plan.Passed {
+		if err := s.pass(fd, job.Terminal); err != nil {
+			return s, err
 		}
 	}
 	return s, nil

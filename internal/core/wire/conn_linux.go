@@ -45,12 +45,22 @@ func Pair() ([2]int, error) {
 	return fds, os.NewSyscallError("socketpair", err)
 }
 
+// inUse holds the descriptor of each open Conn.
+var inUse sync.Map
+
+// IsConn reports whether fd belongs to a Conn.
+func IsConn(fd int) bool {
+	_, found := inUse.Load(fd)
+	return found
+}
+
 // Open takes over fd, and closes it on failure.
 func Open(fd int) (*Conn, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
 		unix.Close(fd)
 		return nil, os.NewSyscallError("fcntl", err)
 	}
+	inUse.Store(fd, nil)
 	c := &Conn{file: os.NewFile(uintptr(fd), "control socket")}
 	var err error
 	c.raw, err = c.file.SyscallConn()
@@ -59,8 +69,11 @@ func Open(fd int) (*Conn, error) {
 
 // Close closes the socket and wakes whatever waits on it.
 func (c *Conn) Close() {
-	// A fork can hold a copy for a moment, which must not delay the peer's end-of-file.
-	_ = c.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RDWR) })
+	_ = c.raw.Control(func(fd uintptr) {
+		// A fork can hold a copy for a moment, which must not delay the peer's end-of-file.
+		_ = unix.Shutdown(int(fd), unix.SHUT_RDWR)
+		inUse.Delete(int(fd))
+	})
 	c.file.Close()
 }
 
