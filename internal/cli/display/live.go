@@ -26,7 +26,10 @@ type Live struct {
 	// state is never held during a write, which may block.
 	state sync.Mutex
 	added int
-	shown []confine.Denial
+
+	// showing is held while a denial is written, so that confine does not exit before it is out.
+	showing sync.Mutex
+	shown   []confine.Denial
 
 	writing sync.Mutex
 	to      io.Writer
@@ -89,6 +92,8 @@ func (l *Live) Write(data []byte) (int, error) {
 }
 
 func (l *Live) show(evenMidLine bool) {
+	l.showing.Lock()
+	defer l.showing.Unlock()
 	if len(l.due) == 0 || l.to == nil || l.stopped.Load() || l.midLine && !evenMidLine || l.fullScreen != nil && l.fullScreen() {
 		return
 	}
@@ -97,9 +102,7 @@ func (l *Live) show(evenMidLine bool) {
 		text.WriteByte('\n')
 	}
 	Denials(&text, l.due)
-	l.state.Lock()
 	l.shown = append(l.shown, l.due...)
-	l.state.Unlock()
 	l.due, l.midLine = nil, false
 	lines := text.String()
 	if l.fullScreen != nil {
@@ -113,9 +116,9 @@ func (l *Live) Stop() { l.stopped.Store(true) }
 
 // Result is [Result], less the denials that have been shown.
 func (l *Live) Result(w io.Writer, result confine.Result) {
-	l.state.Lock()
+	l.showing.Lock()
 	shown := l.shown
-	l.state.Unlock()
+	l.showing.Unlock()
 	denialsAfter(len(shown), w, slices.DeleteFunc(slices.Clone(result.Denials), func(d confine.Denial) bool {
 		return slices.ContainsFunc(shown, func(s confine.Denial) bool { return s.Op == d.Op && s.Target == d.Target })
 	}))
