@@ -47,13 +47,13 @@ func verdict(name Backend, p *plan.Plan, report supervise.Report, denials []plan
 	return r
 }
 
-func withAdvice(never *hint.List, d plan.Denial) Denial {
+func withAdvice(never *hint.ForRun, d plan.Denial) Denial {
 	flag, why := never.Review(d)
 	return Denial{d, flag, string(why)}
 }
 
 // neverOffered is what no hint for a run under p may grant.
-func neverOffered(p *plan.Plan) *hint.List {
+func neverOffered(p *plan.Plan) *hint.ForRun {
 	builtin := func(list []plan.Restriction) (paths []string) {
 		for _, r := range list {
 			if r.Builtin {
@@ -62,10 +62,10 @@ func neverOffered(p *plan.Plan) *hint.List {
 		}
 		return paths
 	}
-	return &hint.List{
+	return &hint.ForRun{ProtectsGit: p.Isolation.Namespaced(), List: hint.List{
 		Account: plan.Account{Homes: resolve.Homes(), UID: os.Geteuid(), Getenv: os.Getenv},
 		Hidden:  builtin(p.View.Hidden), Protected: builtin(p.View.Protected),
-	}
+	}}
 }
 
 // Refusal is the result of a run that never began.

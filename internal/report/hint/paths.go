@@ -172,13 +172,7 @@ func (l *List) runsLater(name string) Why {
 			}
 		}
 	}
-	_, inGit, found := strings.Cut(name+"/", "/.git/")
-	if found && (inGit == "" || slices.ContainsFunc([]string{"hooks", "config", "config.worktree", "commondir"}, func(part string) bool {
-		return strings.Contains("/"+inGit, "/"+part+"/")
-	})) {
-		return Git
-	}
-	return ""
+	return inGit(name)
 }
 
 // homeRelative writes name as ~/... from each folder that could be a home, going by what comes next.

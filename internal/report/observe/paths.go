@@ -79,6 +79,8 @@ func (r *reporter) reviewFileOp(th *ptrace.Thread, op *decode.FileOp, errno sysc
 	case op.Effect == seccomp.Opens && op.FlagBits&(unix.O_CREAT|unix.O_TRUNC) == 0 && report.Match("/proc/*/clear_refs", op.Target.Path):
 		// Chromium asks so whether it can reset its peak memory, and does without.
 		r.ledger.Add(plan.Denial{Op: plan.OpWrite, Target: op.Target.Path, Tolerated: true})
+	case isOptionalGitLock(th, op):
+		r.ledger.Add(plan.Denial{Op: plan.OpWrite, Target: op.Target.Path, Tolerated: true})
 	default:
 		r.deny(kind(op), refused[0].target, r.writeHint(refused[0]))
 	}
