@@ -21,7 +21,7 @@ func TestCanWrite(t *testing.T) {
 }
 
 func TestCoveringPrefersARuleThatNoGrantLifts(t *testing.T) {
-	builtin, asked := Restriction{"/a", true}, Restriction{"/a/b", false}
+	builtin, asked := Restriction{Path: "/a", Builtin: true}, Restriction{Path: "/a/b", Builtin: false}
 	for _, list := range [][]Restriction{{builtin, asked}, {asked, builtin}} {
 		if found, _ := Covering(list, "/a/b/c"); found != asked {
 			t.Errorf("in %v it found %v", list, found)
