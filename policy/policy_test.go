@@ -132,7 +132,9 @@ func TestPrecedence(t *testing.T) {
 	}, policy.File("a.toml"), policy.Project())
 	for _, diff := range []string{
 		cmp.Diff(confine.Limits{Timeout: time.Hour, MaxProcs: 1, MaxFileSize: 2}, got.Limits),
-		cmp.Diff([]string{"A=a", "OWN=own"}, got.Env),
+		cmp.Diff([]string{"A=a", "OWN=own"}, slices.DeleteFunc(got.Env, func(pair string) bool {
+			return !strings.HasPrefix(pair, "A=") && !strings.HasPrefix(pair, "OWN=") // Project mode has variables of its own.
+		})),
 		cmp.Diff([]string{"own.example", "b.example", "a.example"}, got.Policy.AllowHosts),
 		cmp.Diff([]string{dir + "/b.toml", dir + "/a.toml"}, got.Policy.PolicyFiles),
 		cmp.Diff([]bool{true, true, true}, []bool{got.Policy.PrivateTmp, got.Policy.Scratch, got.Policy.GitWorktree}),
