@@ -69,6 +69,15 @@ def options():
     a.setsockopt(IPPROTO_IP, IP_RECVTOS, s.getsockopt(IPPROTO_IP, IP_RECVTOS))
     return [[x.getsockopt(SOL_SOCKET, o) for o in (SO_DOMAIN, SO_TYPE, SO_PROTOCOL)] for x in (a, udp())], [x.getsockopt(IPPROTO_TCP, TCP_NODELAY) for x in (a, c)]
 @probe
+def in_progress():
+    s, seen = server(), []
+    for to in s.getsockname(), bound().getsockname():
+        c, edges = socket(), select.epoll()
+        c.setblocking(False)
+        edges.register(c, select.EPOLLOUT | select.EPOLLET); edges.poll(0)
+        seen += [tried(c.connect, to), len(edges.poll(10)), errno.errorcode.get(c.getsockopt(SOL_SOCKET, SO_ERROR)), c.getsockopt(SOL_SOCKET, SO_ERROR)]
+    return seen
+@probe
 def backlog():
     s = server(); clients = [dial(s) for _ in range(200)]
     return all(s.accept()[1] == c.getsockname() for c in clients)
@@ -148,6 +157,7 @@ const kernelHabits = `in_use (['EADDRINUSE', 'EADDRINUSE', True], True, True)
 families ['127.0.0.1', 'ECONNREFUSED', 'ECONNREFUSED']
 peers (True, True, '127.0.0.1', 'ENOTCONN')
 options ([[2, 1, 6], [2, 2, 17]], [1, 0])
+in_progress ['EINPROGRESS', 1, None, 0, 'EINPROGRESS', 1, 'ECONNREFUSED', 0]
 backlog True
 reset ECONNRESET
 linger_adds_no_data [b'abc', b'abc']

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -205,17 +206,43 @@ func (d *dial) reach(server *socket) (blocking bool, err error) {
 	return blocking, nil
 }
 
-// connectStream never says EINPROGRESS: the kernel would wake nobody when it is done.
+// postpone has a TCP socket that does not block learn how its connection went only when it
+// asks, as programs expect. fd is the helper's descriptor of it, or -1.
+func (s *socket) postpone(th *ptrace.Thread, fd int, outcome error) error {
+	settled := outcome == nil || errors.Is(outcome, unix.ECONNREFUSED)
+	if s.family == unix.AF_UNIX || !settled || th.Flags(th.Call.Args[0])&unix.O_NONBLOCK == 0 {
+		return outcome
+	}
+	s.inProgress, s.failure = true, ptrace.Errno(outcome)
+	if size, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF); err == nil {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, size/2) // It changes nothing, and wakes whoever waits to write.
+	}
+	return unix.EINPROGRESS
+}
+
+// takeFailure returns, once, why a postponed connection failed.
+func (s *socket) takeFailure() (failure syscall.Errno) {
+	failure, s.failure = s.failure, 0
+	return failure
+}
+
 func (n *Network) connectStream(th *ptrace.Thread, s *socket, to name) ptrace.Decision {
-	if s.connected || s.listener != nil {
+	asksAgain := s.inProgress
+	s.inProgress = false
+	switch {
+	case asksAgain && s.connected:
+		return ptrace.Answer(nil)
+	case s.failure != 0:
+		return ptrace.Answer(s.takeFailure())
+	case s.connected || s.listener != nil:
 		return ptrace.Answer(unix.EISCONN)
 	}
 	if n.receiver(s, name{}, to) == nil {
-		s.release() // A socket that has failed is usually closed next.
+		defer s.release() // A socket that has failed is usually closed next.
 		if to.ip.Addr().IsLoopback() {
 			n.config.Closed(to.ip)
 		}
-		return ptrace.Answer(n.noReceiver(to))
+		return ptrace.Answer(s.postpone(th, s.copy, n.noReceiver(to)))
 	}
 	fd, err := n.take(th, s)
 	if err != nil {
@@ -228,7 +255,10 @@ func (n *Network) connectStream(th *ptrace.Thread, s *socket, to name) ptrace.De
 	}
 	isTCP, deadline := s.family != unix.AF_UNIX, time.Now().Add(backlogPatience)
 	if !errors.Is(err, unix.EAGAIN) || !isTCP && !blocking {
-		unix.Close(fd)
+		defer unix.Close(fd)
+		if !blocking {
+			err = s.postpone(th, fd, err)
+		}
 		return ptrace.Answer(err)
 	}
 	return th.Defer(!isTCP, func() (bool, error) {

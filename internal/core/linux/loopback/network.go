@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -92,6 +93,9 @@ type socket struct {
 	other *socket
 	// atDoor is the ticket of a stream whose far end is the gateway's.
 	atDoor ticket
+	// inProgress says that its last connect gave EINPROGRESS, and failure is how that ended.
+	inProgress bool
+	failure    syscall.Errno
 	// missed says that the last sweep did not find it.
 	missed bool
 	// ticketed says that it has been given a ticket, and urgent an urgent byte. Neither can be done twice.

@@ -97,6 +97,9 @@ func (n *Network) setOption(th *ptrace.Thread, s *socket) ptrace.Decision {
 
 func (n *Network) getOption(th *ptrace.Thread, s *socket) ptrace.Decision {
 	o := optionIn(th)
+	if o == (option{unix.SOL_SOCKET, unix.SO_ERROR}) && s.failure == 0 {
+		return ptrace.Proceed()
+	}
 	value, known := s.option(o)
 	switch {
 	case !s.fits(o):
@@ -119,6 +122,8 @@ func (s *socket) option(o option) ([]byte, bool) {
 		return sys.Bytes(int32(s.kind)), true
 	case option{unix.SOL_SOCKET, unix.SO_PROTOCOL}:
 		return sys.Bytes(int32(protocolOf(s.kind))), true
+	case option{unix.SOL_SOCKET, unix.SO_ERROR}:
+		return sys.Bytes(int32(s.takeFailure())), true
 	case ip4(unix.IP_OPTIONS):
 		return nil, true
 	case tcp(unix.TCP_INFO):

@@ -228,6 +228,7 @@ func (e *expectations) ofLoopback() {
 	}
 	e.call(loopback, emulated, unix.SYS_SETSOCKOPT, 3, unix.SOL_SOCKET, unix.SO_SNDBUF)
 	e.call(loopback, emulated, unix.SYS_SETSOCKOPT, 3, unix.SOL_SOCKET, unix.SO_LINGER)
+	e.call(loopback, emulated, unix.SYS_GETSOCKOPT, 3, unix.SOL_SOCKET, unix.SO_ERROR)
 	e.requests(loopback, emulated, unix.SIOCGIFADDR, unix.SIOCGIFDSTADDR, unix.SIOCGIFBRDADDR, unix.SIOCGIFNETMASK)
 }
 

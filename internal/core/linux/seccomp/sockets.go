@@ -89,4 +89,5 @@ func (b *builder) loopback() {
 	}
 	emulate(unix.SYS_SETSOCKOPT, is(1, unix.SOL_SOCKET), is(2, unix.SO_SNDBUF))
 	emulate(unix.SYS_SETSOCKOPT, is(1, unix.SOL_SOCKET), is(2, unix.SO_LINGER))
+	emulate(unix.SYS_GETSOCKOPT, is(1, unix.SOL_SOCKET), is(2, unix.SO_ERROR))
 }
