@@ -23,7 +23,7 @@ func (c Command) forEngine() engine.Command {
 		BadLimits: badLimits,
 		Env:       c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Signals: c.Signals,
 		Backend: engine.Backend(c.Backend), ReadScope: string(p.ReadScope), ObserveLevel: string(p.Observe),
-		Scratch: p.Scratch, Strict: p.Strict, HomeFiles: p.HomeFiles,
+		Scratch: p.Scratch, SSHAgent: p.SSHAgent, Strict: p.Strict, HomeFiles: p.HomeFiles,
 		AllowHosts: p.AllowHosts, AllowPorts: p.AllowPorts, Publish: p.Publish, PassFDs: p.PassFDs,
 	}
 	if c.OnEvent != nil {

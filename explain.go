@@ -24,7 +24,8 @@ type Explanation struct {
 
 // Rule is one rule on a path.
 type Rule struct {
-	// Kind is the name of the flag that makes such a rule.
+	// Kind is the name of the flag that makes such a rule. [Policy.SSHAgent]
+	// also makes rules of the kind "tolerate", whose Path is a glob.
 	Kind RuleKind `json:"kind"`
 	// Path is absolute, with links resolved.
 	Path string `json:"path"`

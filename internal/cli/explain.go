@@ -99,7 +99,11 @@ func (e *explanation) fill(ctx context.Context, request settings.Resolved) {
 	}
 	for _, pair := range core.Env {
 		name, _, _ := strings.Cut(pair, "=")
-		add(settings.Env, pair, origins.of(settings.Env, name, pair), "")
+		from := origins.of(settings.Env, name, pair)
+		if from == originDefault && name == "SSH_AUTH_SOCK" {
+			from = origins.of(settings.SSHAgent, anyValue)
+		}
+		add(settings.Env, pair, from, "")
 	}
 	request.Command.Limits = core.Limits
 	for _, spec := range settings.Specs {

@@ -30,6 +30,7 @@ type Command struct {
 	Backend                 Backend
 	ReadScope, ObserveLevel string
 	Scratch, Strict         bool
+	SSHAgent                bool
 	HomeFiles               map[string]string
 	AllowHosts              []string
 	AllowPorts, Publish     []int

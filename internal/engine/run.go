@@ -184,6 +184,7 @@ func planFor(name Backend, req *resolve.Request, host backend.Host, strict bool)
 func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime time.Duration) (Result, supervise.Report) {
 	p.FailStep = r.opts.Handicap.FailStep
 	ledger := newLedger(p)
+	ledger.Expected = sshAttempts(&r.cmd, r.req)
 	job := &supervise.Job{
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
 		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime, Denied: ledger.Add,

@@ -34,7 +34,14 @@ func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure
 	if opts.Terminal != nil {
 		spec.Terminal = opts.Terminal.Name()
 	}
-	req, failure := resolve.Resolve(spec)
+	follow := resolve.Resolve
+	if cmd.SSHAgent {
+		follow = cmd.resolveWithAgent
+	}
+	req, failure := follow(spec)
+	if failure == nil {
+		req.OwnCopies = rootsSSHConfig(req)
+	}
 	if failure == nil {
 		req.Warnings = append(req.Warnings, missingDescriptors(cmd)...)
 	}

@@ -23,6 +23,8 @@ const Others = "(others)"
 type Ledger struct {
 	// Tolerate holds the caller's globs.
 	Tolerate []string
+	// Expected are attempts that are harmless in this run.
+	Expected []Harmless
 	// Limits are the run's. They give the hints for the limits that it reaches.
 	Limits plan.Limits
 	// OnNew, if not nil, gets each denial when it is first recorded, one at a time.
@@ -69,7 +71,8 @@ func (l *Ledger) AddAttempt(d plan.Denial) { l.add(d, &l.attempts, maxAttempts) 
 
 func (l *Ledger) add(d plan.Denial, used *int, room int) {
 	d.Count = max(d.Count, 1)
-	d.Tolerated = d.Tolerated || tolerates(l.Tolerate, d)
+	d.Tolerated = d.Tolerated || tolerates(l.Tolerate, d) ||
+		slices.ContainsFunc(l.Expected, func(h Harmless) bool { return h.Op == d.Op && Match(h.Glob, d.Target) })
 	if d.Op == plan.OpLimit {
 		d.Hint = limitHint(l.Limits, plan.Feature(d.Target))
 	}

@@ -53,6 +53,7 @@ func Landlock(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 		readable = []resolve.Path{{Name: "/", Type: plan.Folder}}
 		readable = append(readable, slices.DeleteFunc(slices.Clone(req.Readable), func(r resolve.Path) bool { return !plan.Within(r.Name, "/dev/shm") })...)
 	}
+	grantShown(p, req)
 	carver := newCarver(p, req, host)
 	for _, r := range readable {
 		if failure := carver.carve(r); failure != nil {

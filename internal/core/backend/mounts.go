@@ -26,6 +26,8 @@ func layOut(p *plan.Plan, req *resolve.Request, host Host) {
 	}
 	l.grants()
 	l.restrictions(host)
+	l.show()
+	l.ownCopies()
 	for _, file := range nameFiles(req, host) {
 		if l.visible(file.found.Name) {
 			l.mounts = append(l.mounts, plan.Mount{Kind: plan.MountText, Path: file.found.Name, Type: file.found.Type, Text: file.Content})

@@ -38,6 +38,7 @@ func Namespace(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	}
 	p.Landlock.LimitReads = req.SystemReads
 	if req.SystemReads {
+		grantShown(p, req)
 		for _, r := range req.Readable {
 			grantIfThere(p, r, plan.ReadAll)
 		}

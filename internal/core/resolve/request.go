@@ -20,6 +20,8 @@ type Spec struct {
 	PolicyFiles                []string
 	// Homes are the folders whose credential stores are hidden.
 	Homes []string
+	// Public are the files in those stores that the run may read.
+	Public []PublicFile
 
 	SystemReads, PrivateTmp, GitWorktree bool
 	AllowNetwork                         bool
@@ -70,6 +72,9 @@ type Request struct {
 	// the links that lead to a restricted path.
 	Protected []Restriction
 	Hidden    []Restriction
+	Shown     []Shown
+	// OwnCopies are files that must not seem to be nobody's, as root's do in a user namespace.
+	OwnCopies []plan.Text
 	// Resolver and HostsFile are where /etc/resolv.conf and /etc/hosts lead, if a
 	// run with its own network needs its own. LoopbackNames are lines to keep.
 	Resolver, HostsFile Path

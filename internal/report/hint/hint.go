@@ -48,7 +48,7 @@ func (l *List) Review(d plan.Denial) (string, Why) {
 	if why == "" {
 		return d.Hint, ""
 	}
-	return plan.Flag("--tolerate", globFor(d.Target)), why
+	return plan.Flag("--tolerate", globFor(d.Target)), why + l.agentAdvice(d)
 }
 
 // Objection says why hint, which may be empty, must not be offered for a denial of target.
