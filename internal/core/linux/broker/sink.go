@@ -52,8 +52,8 @@ func (b *Broker) connectDatagram(th *ptrace.Thread) (ptrace.Decision, bool) {
 	}
 	defer unix.Close(socket)
 	family, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_DOMAIN) // What is no socket has neither.
-	kind, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TYPE)
-	if kind != unix.SOCK_DGRAM || family != unix.AF_INET && family != unix.AF_INET6 {
+	protocol, _ := unix.GetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_PROTOCOL)
+	if protocol != unix.IPPROTO_UDP || family != unix.AF_INET && family != unix.AF_INET6 {
 		return ptrace.Decision{}, false
 	}
 	// The kernel checks the address. A granted one keeps its own route where the C library ranks addresses, with port 0.
