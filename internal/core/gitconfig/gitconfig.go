@@ -37,8 +37,9 @@ type config struct {
 	notes map[setting]bool
 	// remotes holds each remote that is mentioned, and says whether it has an address.
 	remotes map[string]bool
-	// includes says that another file may define more remotes.
-	includes bool
+	// main tells a repository's config from a config.worktree, which only adds to it.
+	// includes says that it names another file. A remote may be defined in any of them.
+	main, includes bool
 }
 
 func read(text string) (*config, bool) {
@@ -50,6 +51,8 @@ func read(text string) (*config, bool) {
 		case s.section == "remote":
 			// An empty address takes back those before it.
 			c.remotes[s.subsection] = s.key == "url" && s.plain && s.value != "" || s.key != "url" && c.remotes[s.subsection]
+		case s.section == "core" && s.key == "repositoryformatversion":
+			c.main = true
 		case s.section == "include", s.section == "includeif":
 			c.includes = true
 		case isNote(s):
@@ -75,7 +78,7 @@ func (c *config) fixed(settings []setting) []setting {
 			return s.subsection != "" && (s.key == "remote" || s.key == "merge" || s.key == "rebase" || isNote(s))
 		case "remote":
 			_, known := c.remotes[s.subsection]
-			return !known && !c.includes && isWord(s.subsection, "._-") && (s.key == "url" || s.key == "fetch")
+			return !known && c.main && !c.includes && isWord(s.subsection, "._-") && (s.key == "url" || s.key == "fetch")
 		default:
 			return false
 		}

@@ -13,6 +13,7 @@ import (
 )
 
 const cloned = `[core]
+	repositoryformatversion = 0
 	bare = false ; a comment
 	pager = less \"-R\"
 [remote "origin"]
@@ -78,6 +79,16 @@ func TestWhatMayBeReplaced(t *testing.T) {
 	including := cloned + "[include]\npath = more\n"
 	if !Harmless(including, including+"[user]\nname = a\n") || Harmless(including, including+"[remote \"new\"]\nurl = h:a\n") {
 		t.Error("an included file may define any remote, and changes nothing else")
+	}
+}
+
+func TestAWorktreesConfigTakesNoRemote(t *testing.T) {
+	const sparse = "[core]\nsparseCheckout = true\n"
+	if Harmless(sparse, sparse+"[remote \"origin\"]\nurl = h:a\n") {
+		t.Error("origin got a second address, to which git would push too")
+	}
+	if !Harmless(sparse, sparse+"[user]\nname = a\n") {
+		t.Error("the user's name was refused")
 	}
 }
 
