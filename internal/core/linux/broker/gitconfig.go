@@ -154,14 +154,27 @@ func excludeReaders(file *os.File) (err error) {
 	return err
 }
 
-// overwrite pads with empty lines, so that the file is a whole config after
-// each step, and a full disk shows before the old text is touched.
-func overwrite(file *os.File, size int, text string) error {
+type rewritable interface {
+	io.WriterAt
+	Truncate(size int64) error
+}
+
+// overwrite pads with empty lines, so that a full disk mostly shows before the old text is touched.
+// A write can still stop between two pages, so git must refuse a longer file until all of it is there.
+func overwrite(file rewritable, size int, text string) error {
+	const page = 4096
 	padding := func(n int) string { return strings.Repeat("\n", max(n, 0)) }
 	if _, err := file.WriteAt([]byte(padding(len(text)-size)), int64(size)); err != nil {
 		return err
 	}
-	if _, err := file.WriteAt([]byte(text+padding(size-len(text))), 0); err != nil {
+	padded := text + padding(size-len(text))
+	if len(padded) > page {
+		if _, err := file.WriteAt([]byte("!"+padded[1:]), 0); err != nil {
+			return err
+		}
+		padded = padded[:1]
+	}
+	if _, err := file.WriteAt([]byte(padded), 0); err != nil {
 		return err
 	}
 	return file.Truncate(int64(len(text)))
