@@ -29,7 +29,7 @@ type ForRun struct {
 
 // Review also offers git's folder, where that is safe. A worktree's part of it is too little for a commit.
 func (r *ForRun) Review(d plan.Denial) (string, Why) {
-	if flag, name, _ := Split(d.Hint); r.ProtectsGit && flag == "--write" {
+	if flag, name, _ := Split(d.Hint); r.ProtectsGit && flag == "--write" && inGit(d.Target) != Git {
 		folder, ok := repositoryOf(name)
 		whole := plan.Flag(flag, folder)
 		if ok && canBeProtected(folder) && !slices.Contains(r.Protected, folder) && r.Objection(d.Target, whole) == wholeRepository {
@@ -49,13 +49,24 @@ func canBeProtected(folder string) bool {
 // inGit says why name, in one of git's folders or being one, is not to be written.
 func inGit(name string) Why {
 	_, rest, found := strings.Cut(name+"/", "/.git/")
+	entry := entryOfRepository(name)
 	for _, part := range []string{"hooks", "config", "config.worktree", "commondir"} {
-		if strings.Contains("/"+rest, "/"+part+"/") {
+		if entry == part || strings.Contains("/"+rest, "/"+part+"/") {
 			return Git
 		}
 	}
-	if _, isRepository := repositoryOf(name); isRepository || found && rest == "" {
+	if _, isRepository := repositoryOf(name); isRepository || found && rest == "" || entry == "modules" || entry == "worktrees" {
 		return wholeRepository
+	}
+	return ""
+}
+
+// entryOfRepository returns the entry that holds name in the nearest of git's folders above it, whatever that is called.
+func entryOfRepository(name string) string {
+	for ; len(name) <= maxPath && name != path.Dir(name); name = path.Dir(name) {
+		if _, ok := repositoryOf(path.Dir(name)); ok {
+			return path.Base(name)
+		}
 	}
 	return ""
 }
