@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/hint"
 )
 
 // The bounds of a Ledger. Tolerated denials have room of their own, so that a
@@ -12,6 +13,7 @@ import (
 const (
 	maxReal      = 256
 	maxTolerated = 64
+	maxRenames   = 1024
 	maxAttempts  = 1 << 15
 	maxTarget    = 4096
 )
@@ -35,6 +37,7 @@ type Ledger struct {
 	index           map[ledgerKey]int
 	real, tolerated int
 	attempts        int
+	renames         int
 }
 
 type ledgerKey struct {
@@ -81,11 +84,17 @@ func (l *Ledger) add(d plan.Denial, used *int, room int) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if d.Tolerated {
+	isRename := d.Hint == hint.CopyOverlay
+	if isRename {
+		used, room = &l.renames, maxRenames
+	} else if d.Tolerated {
 		used, room = &l.tolerated, maxTolerated
 	}
 	key := keyOf(d)
 	if _, known := l.index[key]; !known && *used >= room && d.Op != plan.OpLimit {
+		if isRename { // Without its name, the overlay cannot find out whether the command did without.
+			d.Tolerated = tolerates(l.Tolerate, d)
+		}
 		d.Target, d.Hint, d.Why = Others, "", ""
 		key = keyOf(d)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/report/hint"
 )
 
 func TestFloodsCannotPushOutARealDenial(t *testing.T) {
@@ -24,6 +25,28 @@ func TestFloodsCannotPushOutARealDenial(t *testing.T) {
 	}
 	if len(list) != maxTolerated+3 {
 		t.Errorf("the list has %d entries", len(list))
+	}
+}
+
+func TestFloodsCannotPushOutARefusedRename(t *testing.T) {
+	l := Ledger{Tolerate: []string{"/noise"}}
+	rename := func(dir string) plan.Denial {
+		return plan.Denial{Op: plan.OpWrite, Target: dir, Count: 1, Tolerated: true, Hint: hint.CopyOverlay}
+	}
+	isReal := func(d plan.Denial) bool { return !d.Tolerated }
+	for i := range 2 * maxTolerated {
+		l.Add(plan.Denial{Op: plan.OpWrite, Target: "/noise/" + strconv.Itoa(i)})
+	}
+	for i := range maxRenames {
+		l.Add(rename("/" + strconv.Itoa(i)))
+	}
+	l.Add(rename("/noise/folder"))
+	if list := l.List(); !slices.Contains(list, rename("/"+strconv.Itoa(maxRenames-1))) || slices.ContainsFunc(list, isReal) {
+		t.Errorf("a rename is missing or real: the list ends with %v", list[len(list)-1])
+	}
+	l.Add(rename("/one more"))
+	if !slices.ContainsFunc(l.List(), isReal) {
+		t.Error("a rename that the overlay cannot review is tolerated")
 	}
 }
 
