@@ -10,7 +10,7 @@ import (
 // case and at any depth, so a folder's name covers what is in it.
 var startupFiles = []struct{ what, patterns string }{
 	{"a git hook", ".git/hooks .githooks .husky .pre-commit-config.yaml lefthook.yml .lefthook.yml"},
-	{"git settings, which can name programs", ".git/config .git/config.worktree .git/commondir .git/info/attributes .gitconfig .gitmodules .gitattributes .config/git .hg/hgrc"},
+	{"git settings, which can name programs", ".git/config .git/config.worktree .git/commondir .git/info/attributes .git/rebase-merge/git-rebase-todo .gitconfig .gitmodules .gitattributes .config/git .hg/hgrc"},
 	{"a shell start-up file", ".profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .zshrc .zshenv .zprofile .zlogin .zlogout .kshrc .cshrc .tcshrc .config/fish .envrc .mise.toml mise.toml bin/activate*"},
 	{"an editor start-up file", ".vscode *.code-workspace .idea .zed .devcontainer .devcontainer.json .vimrc .exrc .nvimrc .nvim.lua .lazy.lua .vim .config/nvim .emacs .emacs.d .dir-locals.el"},
 	{"a coding agent's settings", ".mcp.json .claude .cursor .codex .gemini"},
