@@ -1,6 +1,6 @@
 //go:build unix
 
-package hint
+package hint_test
 
 import (
 	"os"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/report"
+	"github.com/confine/confine/internal/report/hint"
 	"github.com/confine/confine/internal/testenv"
 )
 
@@ -29,7 +30,7 @@ func TestWhatIsOffered(t *testing.T) {
 		}
 	}
 	env := map[string]string{"PATH": dir + "/alias:.:" + dir + "/sdk/bin", "XDG_CONFIG_HOME": dir + "/xdg", "GNUPGHOME": dir + "/home", "CODEX_HOME": "~/codex"}
-	list := List{
+	list := hint.List{
 		Account:   plan.Account{Homes: []string{dir + "/home"}, Getenv: func(name string) string { return env[name] }},
 		Protected: []string{dir + "/root/policy.toml"},
 	}
@@ -50,7 +51,7 @@ func TestWhatIsOffered(t *testing.T) {
 			flag, name, _ := strings.Cut(grant, " ")
 			d := plan.Denial{Target: path.Join(dir, name), Hint: plan.Flag(flag, path.Join(dir, name))}
 			got, why := list.Review(d)
-			flag, glob, _ := Split(got)
+			flag, glob, _ := hint.Split(got)
 			if offered && (got != d.Hint || why != "") || !offered && (flag != "--tolerate" || !report.Match(glob, d.Target) || why == "") {
 				t.Errorf("%q: got %q (%s)", grant, got, why)
 			}
@@ -66,7 +67,7 @@ func TestTheWholeNetworkIsNotOfferedForTheLoopback(t *testing.T) {
 		"127.0.0.1:80": false, "127.8.8.8:80": false, "127.0.0.1": false, "[::1]:80": false, "::1": false,
 		"[::ffff:127.0.0.1]:80": false, "localhost:80": false, "192.0.2.1:80": true, "[2001:db8::1]:80": true,
 	} {
-		got, _ := new(List).Review(plan.Denial{Op: plan.OpConnect, Target: target, Hint: "--allow-network"})
+		got, _ := new(hint.List).Review(plan.Denial{Op: plan.OpConnect, Target: target, Hint: "--allow-network"})
 		if (got == "--allow-network") != offered {
 			t.Errorf("%s: got %q", target, got)
 		}
