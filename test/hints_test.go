@@ -75,7 +75,8 @@ func (p project) withOutside() (_ project, out string) {
 	socket, err := net.Listen("unix", out+"/socket")
 	p.must(err)
 	p.Cleanup(func() { socket.Close() })
-	p.env = append(slices.Clip(p.env), "OUT="+out, "PORT="+portOf(p.hostListener("127.0.0.1:0")), "PORT2="+portOf(p.hostListener("127.0.0.2:0")))
+	// No folder above one on PATH is offered, and the caller's PATH may lead into /tmp.
+	p.env = append(slices.Clip(p.env), "PATH=/usr/local/bin:/usr/bin:/bin", "OUT="+out, "PORT="+portOf(p.hostListener("127.0.0.1:0")), "PORT2="+portOf(p.hostListener("127.0.0.2:0")))
 	return p, out
 }
 

@@ -123,8 +123,11 @@ func TestCurlReachesOnlyAnAllowedPort(t *testing.T) {
 		testenv.Tool(p, "curl")
 		p = p.withOwnHome()
 		allowed, other := p.hostServer(), p.hostServer()
-		got := p.ok("--allow-port", allowed, "--", "sh", "-c", `for port; do curl -s localhost:$port || echo "failed with $?"; done`, "sh", allowed, other)
-		p.want(got, "the host\nfailed with 7\n")
+		res := p.run("--allow-port", allowed, "--", "sh", "-c", `for port; do curl -s localhost:$port || echo "failed with $?"; done`, "sh", allowed, other)
+		p.want(string(res.Stdout), "the host\nfailed with 7\n")
+		if len(res.Denials) != 1 || res.Denials[0].Hint != "--allow-port "+other || res.Status != confine.StatusBlocked {
+			p.Errorf("the other port is not named: %s", show(res))
+		}
 	})
 }
 
