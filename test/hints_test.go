@@ -75,8 +75,7 @@ func (p project) withOutside() (_ project, out string) {
 	socket, err := net.Listen("unix", out+"/socket")
 	p.must(err)
 	p.Cleanup(func() { socket.Close() })
-	// No folder above one on PATH is offered, and the caller's PATH may lead into /tmp.
-	p.env = append(slices.Clip(p.env), "PATH=/usr/local/bin:/usr/bin:/bin", "OUT="+out, "PORT="+portOf(p.hostListener("127.0.0.1:0")), "PORT2="+portOf(p.hostListener("127.0.0.2:0")))
+	p.env = append(slices.Clip(p.env), "OUT="+out, "PORT="+portOf(p.hostListener("127.0.0.1:0")), "PORT2="+portOf(p.hostListener("127.0.0.2:0")))
 	return p, out
 }
 
@@ -104,6 +103,9 @@ func TestFollowingADenialsHintWorks(t *testing.T) {
 			}
 			p.Run(c.name, func(t *testing.T) {
 				p, _ := project{t, p.binary, testenv.TempDir(t), p.backend, p.env}.withOutside()
+				if c.name == "tmp of the host" { // It is not offered if it holds a home, or a folder on PATH.
+					p.env = append(p.env, "HOME=/nonexistent", "PATH=/usr/bin:/bin")
+				}
 				flags := c.given
 				res := p.paste(flags, c.script)
 				if !slices.ContainsFunc(res.Denials, func(d confine.Denial) bool { return !d.Tolerated && strings.HasPrefix(d.Hint, c.flag) }) {
