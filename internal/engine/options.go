@@ -4,6 +4,7 @@ import (
 	"os"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/supervise"
 )
 
 // Options holds what only this module can ask of a run.
@@ -22,6 +23,8 @@ type Options struct {
 	ScratchParent string
 	// Layer keeps the root's changes elsewhere. Only the namespace backend can.
 	Layer plan.Layer
+	// Gate, if not nil, lets Allow add to the run's network grants. It serves one run.
+	Gate *supervise.Gate
 	// Handicap makes the host look less able than it is.
 	Handicap plan.Handicap
 }

@@ -118,7 +118,7 @@ func (g *Gateway) answer(packet []byte, waiting *sync.WaitGroup, send func([]byt
 		send(q.reply(dnsmessage.RCodeNameError))
 	case within(name, "localhost"):
 		send(q.reply(dnsmessage.RCodeSuccess, localhostAddrs()...))
-	case len(g.grants.portsOf(name)) > 0:
+	case len(g.router.granted().portsOf(name)) > 0:
 		select {
 		case g.lookups <- struct{}{}:
 		case <-g.relay.ending.Done():
@@ -142,7 +142,7 @@ func (g *Gateway) answer(packet []byte, waiting *sync.WaitGroup, send func([]byt
 // that a client sees a missing or refused name fail as a lookup.
 func (g *Gateway) replyAllowed(q query, name string) []byte {
 	var first error
-	for _, port := range g.grants.portsOf(name) {
+	for _, port := range g.router.granted().portsOf(name) {
 		_, err := g.router.route(g.relay.ending, Host{name: name, port: port})
 		if err == nil {
 			addr, err := g.standIn(name)

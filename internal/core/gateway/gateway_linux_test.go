@@ -582,7 +582,7 @@ func FuzzAnswer(f *testing.F) {
 			}
 			return addrs("127.0.0.1"), nil
 		}
-		g := &Gateway{grants: router.grants, refusals: map[string]*queryCounts{}, router: router, lookups: make(chan struct{}, 1), relay: newRelay(func(d plan.Denial) {
+		g := &Gateway{refusals: map[string]*queryCounts{}, router: router, lookups: make(chan struct{}, 1), relay: newRelay(func(d plan.Denial) {
 			if strings.ContainsFunc(d.Target, func(c rune) bool { return c < ' ' || c > '~' }) || strings.ContainsAny(d.Hint, "*'\"$;`") {
 				t.Errorf("unsafe denial %#v", d)
 			}

@@ -62,6 +62,10 @@ func (in Inside) listen(at netip.AddrPort) (_ listener, err error) {
 	if err := unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_FREEBIND, 1); err != nil {
 		return nil, err
 	}
+	// The run may have used the port before it was granted, and left a connection in TIME_WAIT.
+	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+		return nil, err
+	}
 	if err := unix.Bind(fd, sockaddr(at)); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/confine/confine/internal/core/plan"
@@ -42,8 +44,12 @@ func overLimit(name string) refusal {
 
 // router decides where a destination leads, and connects to it from the host.
 type router struct {
+	// grants are those of the start, and widened, if set, all that hold now.
 	grants   Grants
+	widened  atomic.Pointer[Grants]
 	upstream *upstream // nil: no proxy
+	// badProxy is why no host can be granted.
+	badProxy error
 	lookup   func(ctx context.Context, network, name string) ([]netip.Addr, error)
 	own      func() ([]netip.Addr, error)
 
@@ -72,13 +78,15 @@ type route struct {
 
 func newRouter(grants Grants) (*router, error) {
 	r := &router{grants: grants, lookup: net.DefaultResolver.LookupNetIP, own: ownAddrs, answers: map[string]*answer{}}
+	r.upstream, r.badProxy = upstreamFrom(os.Getenv)
 	if len(grants.Hosts) == 0 {
 		return r, nil
 	}
-	var err error
-	r.upstream, err = upstreamFrom(os.Getenv)
-	return r, err
+	return r, r.badProxy
 }
+
+// granted returns the grants that hold now.
+func (r *router) granted() Grants { return *cmp.Or(r.widened.Load(), &r.grants) }
 
 // dial connects to one name or address, on one port, if the policy allows it.
 func (r *router) dial(ctx context.Context, to Host) (stream, error) {
@@ -95,13 +103,13 @@ func (r *router) dial(ctx context.Context, to Host) (stream, error) {
 }
 
 func (r *router) route(ctx context.Context, to Host) (route, error) {
-	proxied := r.upstream.carries(to)
+	grants, proxied := r.granted(), r.upstream.carries(to)
 	switch {
-	case isLocalhostAddr(to.addr) && slices.Contains(r.grants.Ports, to.port):
+	case isLocalhostAddr(to.addr) && slices.Contains(grants.Ports, to.port):
 		return route{addrs: localhostAddrs()}, nil
-	case r.grants.allowsAddr(to.addr, to.port):
+	case grants.allowsAddr(to.addr, to.port):
 		return route{proxied: proxied, addrs: []netip.Addr{to.addr}}, nil
-	case !slices.Contains(r.grants.portsOf(to.name), to.port):
+	case !slices.Contains(grants.portsOf(to.name), to.port):
 		return route{}, refuse(to.String(), to.hint())
 	}
 
@@ -114,7 +122,7 @@ func (r *router) route(ctx context.Context, to Host) (route, error) {
 	}
 	var usable, refused []netip.Addr
 	for _, a := range found.addrs {
-		if !a.internal || r.grants.allowsAddr(a.Addr, to.port) {
+		if !a.internal || grants.allowsAddr(a.Addr, to.port) {
 			usable = append(usable, a.Addr)
 		} else {
 			refused = append(refused, a.Addr)
@@ -141,7 +149,7 @@ func (r *router) resolve(ctx context.Context, name string, proxied bool) *answer
 			return &answer{err: ctx.Err()}
 		}
 	}
-	if !known && len(r.answers) >= maxNames+len(r.grants.Hosts) {
+	if !known && len(r.answers) >= maxNames+len(r.granted().Hosts) {
 		r.forgetOne()
 	}
 	a = &answer{done: make(chan struct{})}

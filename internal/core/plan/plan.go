@@ -76,10 +76,12 @@ func (i Isolation) Namespaced() bool { return i.Privilege != "" }
 type Network struct {
 	Hosts          []string
 	Ports, Publish []uint16
+	// Widenable says that hosts and ports may be added while the run goes on.
+	Widenable bool
 }
 
-// Granted reports whether anything may pass.
-func (n Network) Granted() bool { return len(n.Hosts)+len(n.Ports)+len(n.Publish) > 0 }
+// Granted reports whether anything may pass, now or later.
+func (n Network) Granted() bool { return len(n.Hosts)+len(n.Ports)+len(n.Publish) > 0 || n.Widenable }
 
 // MountKind is the kind of a Mount.
 type MountKind uint8

@@ -51,7 +51,9 @@ func (r *resolver) findNames() {
 	}
 	var others bool
 	r.LoopbackNames, others = readHosts(hosts.Name)
-	if !others {
+	if r.Network.Widenable {
+		r.findNameFolder()
+	} else if !others {
 		r.HostsFile = Path{}
 	}
 }

@@ -163,6 +163,7 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 	if err != nil {
 		return plan.Fail(plan.Setup, "open the run's network: %v", err)
 	}
+	l.Gate.join(l.gateway)
 	return nil
 }
 

@@ -7,7 +7,7 @@ import (
 
 // Grants parses and checks a plan's network grants.
 func Grants(network plan.Network) (gateway.Grants, error) {
-	grants := gateway.Grants{Ports: network.Ports, Publish: network.Publish}
+	grants := gateway.Grants{Ports: network.Ports, Publish: network.Publish, Widenable: network.Widenable}
 	for _, text := range network.Hosts {
 		host, err := gateway.ParseHost(text)
 		if err != nil {

@@ -25,6 +25,8 @@ type Job struct {
 	Denied func(plan.Denial)
 	// Starting, if not nil, is called just before the command starts. It must not block.
 	Starting func()
+	// Gate, if not nil, is joined to the run's gateway. The plan's network must be widenable.
+	Gate *Gate
 	// SetupTime bounds everything before the command starts.
 	SetupTime time.Duration
 }
