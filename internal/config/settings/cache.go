@@ -14,6 +14,8 @@ const (
 	cacheName = "confine"
 	// cacheLayout is the version of the layout of the cache folders.
 	cacheLayout = "v1"
+	// agentsLayout holds the state of coding agents. That includes logins, so it is a credential store.
+	agentsLayout = "agents"
 )
 
 // cacheBase returns the caller's cache folder.
@@ -38,6 +40,10 @@ func cacheFolder(site toolchain.Site, preset string, dry bool) (string, error) {
 	digest := sha256.Sum256([]byte(site.Root))
 	project := fmt.Sprintf("%.32s-%x", filepath.Base(site.Root), digest[:12])
 	dir := filepath.Join(RealPath(base), cacheName, cacheLayout, project, preset)
+	if toolchain.Name(preset).IsAgent() {
+		// One level, so that hiding the others takes one rule for each.
+		dir = filepath.Join(RealPath(base), cacheName, agentsLayout, project+"-"+preset)
+	}
 	if toolchain.Within(dir, site.Root) || toolchain.Within(base, site.Root) {
 		return "", fmt.Errorf("%q is inside the root", base)
 	}

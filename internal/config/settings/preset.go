@@ -28,8 +28,14 @@ func siteOf(cmd confine.Command) toolchain.Site {
 		Home:    callerHome(),
 		Offline: !policy.AllowNetwork && len(policy.AllowHosts)+len(policy.AllowPorts)+len(policy.AllowSockets) == 0,
 		Read:    absolute(policy.Read),
+		Write:   absolute(policy.Write),
 		Hide:    absolute(policy.Hide),
 		Memo:    toolchain.NewMemo(),
+	}
+	site.Variables = map[string]string{}
+	for _, pair := range cmd.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		site.Variables[name] = value
 	}
 	if root, err := filepath.Abs(cmd.Root); err == nil && cmd.Root != "" {
 		site.Root = RealPath(root)
@@ -51,7 +57,7 @@ func absolute(paths []string) (found []string) {
 func derivedFor(root string, write []string) *resolve.Derived {
 	writable := append([]string{root}, write...)
 	if base, err := cacheBase(); err == nil {
-		writable = append(writable, filepath.Join(base, cacheName, cacheLayout))
+		writable = append(writable, filepath.Join(base, cacheName, cacheLayout), filepath.Join(base, cacheName, agentsLayout))
 	}
 	return resolve.NewDerived(slices.DeleteFunc(writable, func(name string) bool { return name == "" }))
 }
@@ -66,6 +72,9 @@ func (r *Resolved) addPreset(name string, site toolchain.Site, dry bool) error {
 		}
 	}
 	kit := toolchain.Find(toolchain.Name(name), site)
+	if kit.Err != nil {
+		return fmt.Errorf("%s: %w", origin, kit.Err)
+	}
 	if site.Cache != "" {
 		cache, err := os.OpenRoot(site.Cache)
 		switch {
@@ -108,9 +117,14 @@ func (r *Resolved) addKit(name string, kit toolchain.Kit, site toolchain.Site, o
 			list = append(list, Setting{s.Key, value, origin})
 		}
 	}
-	for _, path := range kit.Read {
-		list = append(list, Setting{Read, path, origin})
+	add := func(key Key, values []string) {
+		for _, value := range values {
+			list = append(list, Setting{key, value, origin})
+		}
 	}
+	add(Read, kit.Read)
+	add(Hide, kit.Hide)
+	add(Tolerate, kit.Tolerate)
 	r.Warnings = distinct(append(r.Warnings, kit.Warnings...))
 	policy := &r.Command.Policy
 	files := map[string]string{}

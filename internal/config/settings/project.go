@@ -47,6 +47,9 @@ func (r *Resolved) enterProject(dir string, site *toolchain.Site) error {
 		return err
 	}
 	for _, name := range Choices(Preset) {
+		if toolchain.Name(name).IsAgent() {
+			continue
+		}
 		kit := toolchain.Find(toolchain.Name(name), *site)
 		if err := r.addKit(name, kit, *site, projectOrigin+" ("+name+")"); err != nil {
 			return err

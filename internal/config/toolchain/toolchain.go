@@ -1,6 +1,6 @@
 // Package toolchain finds the compilers, package caches and settings that the
 // caller has, so that a run whose HOME is elsewhere can use them. It starts no
-// program and passes on no credential.
+// program, and passes on no credential but a coding agent's key, as a secret.
 package toolchain
 
 import (
@@ -43,8 +43,10 @@ type Site struct {
 	Offline bool
 	// Paths checks every path before it is read or offered as a grant.
 	Paths *resolve.Derived
-	// Read and Hide hold the absolute paths that the caller grants and hides by name.
-	Read, Hide []string
+	// Read, Write and Hide hold the absolute paths that the caller grants and hides by name.
+	Read, Write, Hide []string
+	// Variables holds what the caller sets in the run. A secret's value is empty.
+	Variables map[string]string
 	// Memo is shared by the kits of one run.
 	Memo *Memo
 }
@@ -69,14 +71,18 @@ type Kit struct {
 	Bin []string
 	// HomeFiles holds configuration for the scratch folder.
 	HomeFiles map[string]string
-	// Read lists files of certificates to grant, which may lie in a credential store.
+	// Read lists paths to grant, which may lie in a credential store.
 	Read []string
+	// Hide, Tolerate and Secrets hold values for the settings of those names.
+	Hide, Tolerate, Secrets []string
 	// Env holds variables that the preset's file does not name.
 	Env map[string]string
 	// Options holds words to add to variables that list options.
 	Options map[string][]string
 	// Warnings says what was left out that the toolchain may need.
 	Warnings []string
+	// Err, if set, refuses the run.
+	Err error
 	// Seed, if set, links what the caller has already downloaded into the
 	// project's cache. What it cannot link is only a cache miss.
 	Seed func(cache *os.Root)
@@ -107,6 +113,8 @@ func Find(name Name, site Site) Kit {
 		site.python(&kit)
 	case Rust:
 		site.rust(&kit)
+	case ClaudeCode, Codex, GeminiCLI:
+		site.agent(agents[name], &kit)
 	}
 	site.addTrust(&kit) // The caller's variables outrank the caller's files.
 	maps.Copy(kit.HomeFiles, site.Memo.files)

@@ -24,6 +24,7 @@ var Stores = []Store{
 		"~/.codex/auth.json", "~/.codex/.credentials.json", "~/.gemini/oauth_creds.json", "~/.gemini/mcp-oauth-tokens.json",
 		"~/.gemini/.env", "~/.qwen/oauth_creds.json", "~/.qwen/mcp-oauth-tokens.json", "~/.aider/oauth-keys.env",
 		"~/.local/share/opencode/auth.json", "~/.local/share/opencode/mcp-auth.json",
+		"~/.cache/confine/agents", "~/Library/Caches/confine/agents",
 	}},
 	{"container and cluster credentials", []string{
 		"~/.docker/config.json", "~/.dockercfg", "~/.config/containers/auth.json", "~/.kube", "~/.config/helm/registry",
