@@ -35,7 +35,7 @@ var ranks = [][]string{
 	{"report/observe"},
 	{"report", "service/target"},
 	{"config/limit", "config/toolchain", "service/datadir", "service/workdir"},
-	{"config/units", "doctor", "engine/hook", "prover/hook", "report/gitwatch", "report/hint", "report/printable", "service/broker", "service/queue", "service/schema", "text", "tree"},
+	{"config/units", "doctor", "engine/hook", "prover/hook", "report/gitwatch", "report/hint", "report/printable", "report/startup", "service/broker", "service/queue", "service/schema", "text", "tree"},
 	// The core.
 	{"core/supervise"},
 	{"core/linux/launcher"},

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/confine/confine/internal/report/startup"
 )
 
 // Change is one path that differs between an overlay and its root.
@@ -91,7 +93,7 @@ func (e entry) warning() string {
 	if e.After.Type != regular && e.After.Type != link {
 		return ""
 	}
-	if who := laterRunBy(e.name()); who != "" {
+	if who := startup.Kind(e.name()); who != "" {
 		return "the host may later run this: " + who
 	}
 	if target := string(e.After.Target); e.After.Type == link {

@@ -13,6 +13,7 @@ import (
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/doctor"
 	"github.com/confine/confine/internal/report/gitwatch"
+	"github.com/confine/confine/internal/report/startup"
 	"github.com/confine/confine/internal/tree"
 )
 
@@ -28,6 +29,7 @@ type run struct {
 	// req is nil if failure says why the request is bad.
 	req     *resolve.Request
 	git     gitwatch.Watch
+	startup startup.Watch
 	failure *plan.Failure
 	folders []*scratch.Folder
 	// supervising is true while a command may be running.
@@ -88,6 +90,7 @@ func (r *run) prepare() (failure *plan.Failure) {
 	}
 	r.req.Env = environment(r.req.Root, home, env)
 	r.git = gitwatch.Start(r.req.GitFolders)
+	r.startup = startup.Snapshot(r.req.Root)
 	return nil
 }
 
@@ -217,6 +220,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 		result.Stderr, cut[1] = stderr.take()
 		result.Truncated = cut[0] || cut[1]
 		result.Warnings = append(result.Warnings, r.git.Changes()...)
+		result.Warnings = append(result.Warnings, r.startup.Warnings()...)
 		result.Warnings = append(result.Warnings, stragglerWarnings(report.Stragglers)...)
 	}
 	return result, report
