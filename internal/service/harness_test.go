@@ -31,12 +31,15 @@ import (
 // patience bounds a wait that should be short, on a machine that may be busy.
 const patience = time.Minute
 
+// offlineVar is set in a test that runs again in a network of its own.
+const offlineVar = "CONFINE_TEST_OFFLINE"
+
 func TestMain(m *testing.M) {
 	// These tests mostly wait for leases and time-outs, so more of them fit than there are cores.
 	if err := flag.Set("test.parallel", "6"); err != nil {
 		panic(err)
 	}
-	if testenv.Full {
+	if testenv.Full && os.Getenv(offlineVar) == "" {
 		os.Exit(testenv.MainAlsoAsUser(m))
 	}
 	m.Run()

@@ -3,6 +3,7 @@ package service
 import (
 	"errors"
 	"path/filepath"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
@@ -43,7 +44,12 @@ would run them. The flags are a ceiling, which a call can only lower.`,
 		if err != nil {
 			return err
 		}
-		if err := mcpserver.New(ctx, resolved.Command).Run(ctx, &mcp.StdioTransport{}); ctx.Err() == nil {
+		commands, granted := resolved.WithPrograms()
+		if len(granted) > 0 {
+			note("for the programs on PATH, commands may read " + strings.Join(granted, ", "))
+		}
+		config := mcpserver.Config{Run: commands, Prove: resolved.Command}
+		if err := mcpserver.Serve(ctx, config, &mcp.StdioTransport{}); ctx.Err() == nil {
 			return err
 		}
 		return nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -16,26 +17,34 @@ import (
 	"github.com/confine/confine/internal/testenv/needs"
 )
 
+// clientVar names a folder in which npm has installed testdata/mcp/package.json.
+const clientVar = "CONFINE_MCP_CLIENT"
+
+// drive runs a script of testdata/mcp, which uses the official client, on the folder "root".
+func (m *machine) drive(script string, backend confine.Backend, env ...string) {
+	m.t.Helper()
+	node, modules := testenv.Tool(m.t, "node"), filepath.Join(os.Getenv(clientVar), "node_modules")
+	if _, err := os.Stat(modules); err != nil || !filepath.IsAbs(modules) {
+		testenv.Missing(m.t, "tools", "%s names no folder with the MCP client; see docs/testing.md", clientVar)
+	}
+	check(m.t, os.CopyFS(m.path("client"), os.DirFS("testdata/mcp")))
+	check(m.t, os.Symlink(modules, m.path("client", "node_modules")))
+	check(m.t, os.MkdirAll(m.path("root"), 0o700))
+	ctx, cancel := context.WithTimeout(m.t.Context(), 3*patience)
+	defer cancel()
+	client := exec.CommandContext(ctx, node, script, m.binary, m.path("root"), string(backend))
+	client.Dir, client.Env, client.WaitDelay = m.path("client"), append(m.env(), env...), time.Second
+	if out, err := client.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("all held")) {
+		m.t.Fatalf("%v\n%s", err, out)
+	}
+}
+
 func TestMCPWithTheTypeScriptClient(t *testing.T) {
 	t.Parallel()
 	skipIfShort(t)
-	node, npm, dir := testenv.Tool(t, "node"), testenv.Tool(t, "npm"), t.TempDir()
-	check(t, os.CopyFS(dir, os.DirFS("testdata/mcp")))
-	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
-	defer cancel()
-	install := exec.CommandContext(ctx, npm, "install", "--ignore-scripts", "--engine-strict", "--prefer-offline", "--fetch-retries=0", "--no-audit", "--no-fund")
-	install.Dir = dir
-	if out, err := install.CombinedOutput(); err != nil {
-		testenv.Missing(t, "npm", "npm cannot install the MCP client: %v\n%s", err, out)
-	}
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
-		m := newMachine(t)
-		check(t, os.Mkdir(m.path("root"), 0o700))
-		client := exec.CommandContext(ctx, node, "client.mjs", m.binary, m.path("root"), string(backend))
-		client.Dir, client.Env, client.WaitDelay = dir, m.env(), time.Second
-		if out, err := client.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("all held")) {
-			t.Errorf("%v\n%s", err, out)
-		}
+		t.Parallel()
+		newMachine(t).drive("client.mjs", backend)
 	})
 }
 

@@ -26,6 +26,8 @@ type Request struct {
 	Args        []string `json:"args,omitempty"`
 	Stdin       string   `json:"stdin,omitempty"`
 	StdinBase64 []byte   `json:"stdinBase64,omitempty"`
+	// Dir is the working folder, which only the MCP server offers.
+	Dir string `json:"dir,omitempty"`
 	// Files fills the root of a command, or is the target of a finding.
 	Files   map[string]string `json:"files,omitempty"`
 	Finding json.RawMessage   `json:"finding,omitempty"`

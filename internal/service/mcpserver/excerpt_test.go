@@ -2,14 +2,11 @@ package mcpserver
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"pgregory.net/rapid"
-
-	"github.com/confine/confine"
 )
 
 func TestExcerptKeepsBothEndsAndCountsTheRest(t *testing.T) {
@@ -35,11 +32,4 @@ func TestExcerptKeepsBothEndsAndCountsTheRest(t *testing.T) {
 			t.Fatalf("got %q", got)
 		}
 	})
-}
-
-func TestTheDenialThatBlocksIsKept(t *testing.T) {
-	denials := append(slices.Repeat([]confine.Denial{{Tolerated: true}}, maxDenials), confine.Denial{Target: "last"})
-	if got := weightiest(denials); len(got) != maxDenials || got[0].Target != "last" {
-		t.Errorf("kept %+v", got)
-	}
 }

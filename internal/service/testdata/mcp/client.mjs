@@ -1,20 +1,12 @@
-// Drives "confined mcp" with the official client, which checks each structured
-// result against the tool's output schema. Arguments: CONFINED ROOT BACKEND.
+// Drives "confined mcp", in which each call has a sandbox of its own.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
-import { Client } from "@modelcontextprotocol/client";
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { assertCancels, connect, root } from "./connect.mjs";
 
-const [command, root, backend] = process.argv.slice(2);
 writeFileSync(`${root}/app`, 'eval "$1"\n');
 writeFileSync(`${root}/../beside`, "not the agent's");
-
-const client = new Client({ name: "test", version: "1" });
-const args = ["mcp", "--root", root, "--backend", backend, "--timeout", "2m"];
-await client.connect(new StdioClientTransport({ command, args, env: process.env }));
-const call = (name, input, options) => client.callTool({ name, arguments: input }, options);
-const sh = (script, more, options) => call("run", { args: ["sh", "-c", script], ...more }, options);
+const { client, call, sh } = await connect(["--root", root, "--timeout", "2m", "--tolerate", resolve(root, "../noise*")]);
 
 const { tools } = await client.listTools();
 assert.deepEqual(tools.map((tool) => tool.name).sort(), ["prove", "run"]);
@@ -58,17 +50,40 @@ assert.deepEqual([answer.id, answer.proofTier], ["F1", "execution-proven"]);
 assert.ok(!existsSync(`${root}/PROVEN`));
 assert.ok((await call("prove", {})).isError);
 
-// The command is dead once its file stops growing, long before its time-out.
-const abort = new AbortController();
-const cancelled = assert.rejects(sh("while echo >> pulse; do sleep 0.05; done", {}, { signal: abort.signal }));
-while (!existsSync(`${root}/pulse`)) await sleep(20);
-abort.abort();
-await cancelled;
-for (let size = -1, tries = 0; size !== statSync(`${root}/pulse`).size; tries++) {
-  assert.ok(tries < 10, "the cancelled command still runs");
-  size = statSync(`${root}/pulse`).size;
-  await sleep(1000);
+mkdirSync(`${root}/sub/deep`, { recursive: true });
+symlinkSync("..", `${root}/up`);
+for (const dir of ["sub/deep", `${root}/sub/deep`, "./sub/../sub/deep/"]) {
+  assert.equal((await call("run", { args: ["pwd"], dir })).structuredContent.stdout, `${root}/sub/deep\n`);
 }
+for (const dir of ["..", "../home", "../missing", "up/home", resolve(root, "../home"), "app", "missing", "a\0b"]) {
+  answer = await sh(`touch ${root}/elsewhere`, { dir });
+  assert.ok(answer.isError);
+  assert.match(answer.content[0].text, /^dir: .* is not a folder in the root/);
+}
+assert.ok((await sh("true", { dir: 1 })).isError);
+assert.ok(!existsSync(`${root}/elsewhere`));
+
+answer = (await sh("echo > ../noise; true")).structuredContent;
+assert.deepEqual([answer.status, answer.denials, existsSync(`${root}/../noise`)], ["ok", [], false]);
+answer = (await sh("for i in $(seq 45); do echo > ../noise$i; echo > ../loud$i; done")).structuredContent;
+assert.ok(answer.denials.length === 40 && answer.denials.every((denial) => denial.target.includes("loud")));
+assert.deepEqual(answer.warnings, ["5 more denials are left out"]);
+
+assert.match((await sh("sleep 300 &")).structuredContent.warnings.join("\n"), /killed 1 process.*\n.*--session/);
+assert.deepEqual((await sh("sleep 0 & wait")).structuredContent.warnings, []);
+
+// The command ends only once the client has heard of it twice.
+/** @type {{ progress: number, message?: string }[]} */
+const heard = [];
+const onprogress = (/** @type {(typeof heard)[0]} */ note) => {
+  if (note.message?.includes("step") && heard.push(note) === 2) writeFileSync(`${root}/heard`, "");
+};
+answer = await sh("printf 'first\\n\\033[2Jstep 2\\n'; until [ -e heard ]; do sleep 0.05; done", { timeout: 30 }, { onprogress });
+assert.equal(answer.structuredContent.status, "ok");
+assert.ok(heard[1].progress > heard[0].progress);
+assert.match(heard[1].message, /^running for \d+s: \\\w+\[2Jstep 2$/);
+
+await assertCancels(sh);
 assert.equal((await sh("true")).structuredContent.status, "ok");
 
 await client.close();
