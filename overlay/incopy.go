@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/engine"
 	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/tree"
@@ -25,7 +27,16 @@ func (s *store) runInCopy(ctx context.Context, cmd confine.Command, opts engine.
 		why := onRoot.Reason
 		return extended.Refusal(onRoot.Backend, &plan.Failure{Code: plan.Code(why.Code), Message: why.Message, Hint: why.Hint})
 	}
-	result := extended.Run(ctx, moveRoot(cmd, onRoot.Rules, root, layer), opts)
+	hide, badHide := resolve.Move(resolve.Hide, cmd.Policy.Hide, root, layer)
+	protect, badProtect := resolve.Move(resolve.Protect, cmd.Policy.Protect, root, layer)
+	if failure := cmp.Or(badHide, badProtect); failure != nil {
+		return extended.Refusal(onRoot.Backend, failure)
+	}
+	cmd.Policy.Hide, cmd.Policy.Protect = hide.Paths, protect.Paths
+	cmd = moveRoot(cmd, onRoot.Rules, root, layer)
+	cmd.Policy.Hide = slices.Concat(cmd.Policy.Hide, hide.Matches, hide.Patterns)
+	cmd.Policy.Protect = slices.Concat(cmd.Policy.Protect, protect.Patterns)
+	result := extended.Run(ctx, cmd, opts)
 	strayed := false
 	for i, denial := range result.Denials {
 		if (denial.Op == confine.OpWrite || denial.Op == confine.OpMetadata) && tree.Contains(root, denial.Target) {

@@ -90,6 +90,22 @@ func (w *workspace) open(ctx context.Context) error {
 		return setupError(err)
 	}
 	w.hideStores(ctx)
+	return w.movePatterns()
+}
+
+// movePatterns matches patterns in the target, so that its copy is made without what they hide.
+func (w *workspace) movePatterns() error {
+	if w.target == "" {
+		return nil
+	}
+	policy := &w.opts.Command.Policy
+	for kind, values := range map[resolve.Kind]*[]string{resolve.Hide: &policy.Hide, resolve.Protect: &policy.Protect} {
+		moved, failure := resolve.Move(kind, *values, w.target, w.root())
+		if failure != nil {
+			return setupError(errors.New(failure.Message))
+		}
+		*values = slices.Concat(moved.Paths, moved.Matches, moved.Patterns)
+	}
 	return nil
 }
 

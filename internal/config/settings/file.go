@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/resolve"
 )
 
 const (
@@ -68,6 +69,13 @@ func loadFile(named Setting, loaded *[]string) (policyFile, error) {
 		if err != nil {
 			return policyFile{}, fmt.Errorf("%s: %w", s.label(), err)
 		}
+		// A pattern is taken from the root. A file of that very name beside this one counts too.
+		if anchored := file.settings[i]; isRootPattern(s) {
+			file.settings[i] = s
+			if real, err := filepath.EvalSymlinks(dir); err == nil && isUnlinked(filepath.Join(real, s.Value)) {
+				file.settings = append(file.settings, anchored)
+			}
+		}
 	}
 	return file, nil
 }
@@ -102,6 +110,17 @@ func anchor(s Setting, dir string) (string, error) {
 		return "", fmt.Errorf("variables are not expanded in %q: use ~ for the home folder, or ./ for a name that starts with $", s.Value)
 	}
 	return filepath.Abs(filepath.Join(dir, s.Value))
+}
+
+// isRootPattern reports whether s is a relative pattern that stays in the root.
+func isRootPattern(s Setting) bool {
+	return (s.Key == Hide || s.Key == Protect) && resolve.HasWildcard(s.Value) && filepath.IsLocal(s.Value) && s.Value[0] != '~'
+}
+
+// isUnlinked reports whether path exists, and has no link in it.
+func isUnlinked(path string) bool {
+	real, err := filepath.EvalSymlinks(path)
+	return err == nil && real == path
 }
 
 func expandHome(path string) (string, error) {

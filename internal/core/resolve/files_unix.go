@@ -17,7 +17,7 @@ func inspect(name string, uid int) node {
 	if err := unix.Lstat(name, &stat); err != nil {
 		return node{refused: errors.Is(err, unix.EACCES)}
 	}
-	n := node{kind: plan.File, rights: right(stat.Mode) & 7, owned: int(stat.Uid) == uid}
+	n := node{kind: plan.File, rights: right(stat.Mode) & 7, owned: int(stat.Uid) == uid, shared: stat.Nlink > 1}
 	if n.owned {
 		n.rights = right(stat.Mode) >> 6 & 7
 	} else if uid == 0 && inGroup(int(stat.Gid)) {

@@ -17,6 +17,9 @@ type finder struct {
 	uid  int
 	// here is the working folder, once it has been needed.
 	here string
+	// layer covers root, if that is not empty.
+	root  string
+	layer plan.Layer
 }
 
 type node struct {
@@ -28,6 +31,8 @@ type node struct {
 	owned bool
 	// refused says that the folder above cannot be entered.
 	refused bool
+	// shared says that it has more than one name.
+	shared bool
 }
 
 // right is a set of the bits that access(2) takes.
@@ -55,9 +60,10 @@ func (f *finder) node(name string) node {
 	if known {
 		return n
 	}
-	n = inspect(name, f.uid)
+	onDisk := f.onDisk(name)
+	n = inspect(onDisk, f.uid)
 	if n.kind == plan.Link {
-		n.link, _ = os.Readlink(name) // A link that has gone leads to its folder.
+		n.link, _ = os.Readlink(onDisk) // A link that has gone leads to its folder.
 	}
 	f.seen[name] = n
 	return n

@@ -40,7 +40,7 @@ func (r *resolver) exposed(name string) bool {
 }
 
 // Resolve follows the links in spec's paths, adds confine's own rules, and
-// settles what overlaps. It never walks the root.
+// settles what overlaps. It walks the root only for a pattern.
 func Resolve(spec Spec) (*Request, *plan.Failure) {
 	r := &resolver{Request: &Request{Spec: spec}, finder: newFinder(), givenRoot: spec.Root, asked: PathSet{}, gitFiles: PathSet{}}
 	for _, step := range []func() *plan.Failure{

@@ -40,11 +40,15 @@ func (r *resolver) holdLinks(at found, how Restriction) {
 // checkBarrier refuses a rule whose path lies behind a folder that a run could
 // have closed. Covering that folder is not enough, as a link in it may lead out.
 func (r *resolver) checkBarrier(at found, what string) *plan.Failure {
-	if !r.exposed(at.barrier) || !r.node(at.barrier).owned {
+	return r.checkBarrierIn(r.finder, at, what)
+}
+
+func (r *resolver) checkBarrierIn(view *finder, at found, what string) *plan.Failure {
+	if !r.exposed(at.barrier) || !view.node(at.barrier).owned {
 		return nil
 	}
 	return plan.Fail(plan.Invalid, "%s: the folder %q is closed, and a run could open it again", what, at.barrier).
-		WithHint("open it with " + plan.Flag("chmod u+rx", at.barrier))
+		WithHint("open it with " + plan.Flag("chmod u+rx", view.onDisk(at.barrier)))
 }
 
 func (r *resolver) protectPolicies() *plan.Failure {
@@ -58,7 +62,9 @@ func (r *resolver) protectPolicies() *plan.Failure {
 }
 
 func (r *resolver) restrictAsked() *plan.Failure {
-	for _, given := range r.Protect {
+	protect, protectPatterns := r.splitPatterns(r.Protect)
+	hide, hidePatterns := r.splitPatterns(r.Hide)
+	for _, given := range protect {
 		at := r.find(given)
 		if failure := r.checkBarrier(at, "protect "+strconv.Quote(given)); failure != nil {
 			return failure
@@ -67,12 +73,12 @@ func (r *resolver) restrictAsked() *plan.Failure {
 			continue
 		}
 		if !r.dangles(given, at) {
-			return plan.Fail(plan.Invalid, "protect %q: it does not exist, so the command could create it", given).
+			return plan.Fail(plan.Invalid, "protect %q: it does not exist, so the command could create it%s", given, aboutChoices(given)).
 				WithHint("create it first, or protect the folder that would hold it")
 		}
 		r.warn("--protect holds the link %q but not its target %q, which does not exist", given, at.Name)
 	}
-	for _, given := range r.Hide {
+	for _, given := range hide {
 		at := r.find(given)
 		if plan.Within(at.Name, "/proc") {
 			return plan.Fail(plan.Invalid, "hide %q: nothing in /proc can be hidden by name", given)
@@ -81,10 +87,10 @@ func (r *resolver) restrictAsked() *plan.Failure {
 			return failure
 		}
 		if !r.restrict(Hide, at, Restriction{}, given, "") && at.barrier == "" {
-			r.warn("--hide %q hides nothing: it does not exist", given)
+			r.warn("--hide %q hides nothing: it does not exist%s", given, aboutChoices(given))
 		}
 	}
-	return nil
+	return r.restrictMatches(protectPatterns, hidePatterns)
 }
 
 func (r *resolver) hideCredentials() *plan.Failure {

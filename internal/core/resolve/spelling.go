@@ -11,7 +11,13 @@ import (
 // restriction would miss the grant that it lies in.
 func checkSpelling(req *Request, spell func(string) string) *plan.Failure {
 	f := newFinder()
-	for _, given := range slices.Concat([]string{req.Root}, req.Write, req.Protect, req.Hide, req.PolicyFiles, req.Sockets) {
+	var matches []string // The start of a pattern is spelt as the caller gave it.
+	for _, rule := range req.Rules {
+		if HasWildcard(rule.Given) {
+			matches = append(matches, rule.Path)
+		}
+	}
+	for _, given := range slices.Concat([]string{req.Root}, matches, req.Write, req.Protect, req.Hide, req.PolicyFiles, req.Sockets) {
 		at := f.find(given)
 		for _, name := range append(at.links, at.Name) {
 			if onDisk := spell(name); onDisk != name {

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package resolve
+
+func isOpaque(string) bool { return false }
