@@ -3,6 +3,7 @@ package resolve
 import (
 	"slices"
 
+	"github.com/confine/confine/internal/core/gitconfig"
 	"github.com/confine/confine/internal/core/plan"
 )
 
@@ -24,6 +25,7 @@ func (r *resolver) coverSubmodules(folder string, budget *int) {
 	isRepository := r.isGitFolder(folder)
 	if isRepository {
 		r.protectRepository(folder)
+		r.protectCheckoutOf(folder)
 	}
 	entries, whole := List(folder, maxEntries)
 	if !whole {
@@ -33,5 +35,13 @@ func (r *resolver) coverSubmodules(folder string, budget *int) {
 		if entry.Type == plan.Folder && (!isRepository || !slices.Contains(gitsOwn, entry.Name)) {
 			r.coverSubmodules(folder+"/"+entry.Name, budget)
 		}
+	}
+}
+
+// protectCheckoutOf keeps a submodule's working folder tied to the hooks and config that are protected.
+func (r *resolver) protectCheckoutOf(gitDir string) {
+	worktree := gitconfig.Worktree(r.head(gitDir + "/config"))
+	if dotGit := gitDir + "/" + worktree + "/.git"; worktree != "" && r.find(dotGit).Type == plan.File {
+		r.protectGit(dotGit, "it names git's folder")
 	}
 }

@@ -4,8 +4,10 @@ package gitwatch
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
+	"github.com/confine/confine/internal/core/gitconfig"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
 )
@@ -43,13 +45,21 @@ func (w *Watch) Changes() (warnings []string) {
 	const maxWarnings = 20
 	after := w.look()
 	for _, name := range slices.Sorted(maps.Keys(after.stamps)) {
-		if after.stamps[name] == w.before.stamps[name] || after.harmlessSince(&w.before, name) {
+		if after.stamps[name] == w.before.stamps[name] {
 			continue
+		}
+		warning := fmt.Sprintf("the run added or changed %q, through which git can run a program: review it before you use git there", name)
+		if after.harmlessSince(&w.before, name) {
+			branch, remote := gitconfig.Retargeted(w.before.configs[name], after.configs[name])
+			if branch == "" {
+				continue
+			}
+			warning = fmt.Sprintf("the run made the branch %q track the remote %q in %q: check its address before you push or pull", branch, remote, name)
 		}
 		if len(warnings) == maxWarnings {
 			return append(warnings, "the run added or changed more files of git's than are listed")
 		}
-		warnings = append(warnings, fmt.Sprintf("the run added or changed %q, through which git can run a program: review it before you use git there", name))
+		warnings = append(warnings, warning)
 	}
 	if after.budget < 0 {
 		warnings = append(warnings, "git's folder could not be checked in full for new hooks and settings")
@@ -101,6 +111,13 @@ func (s *survey) repository(folder string) {
 	s.modules(folder + "/modules")
 }
 
+// checkout marks the file that ties a submodule's working folder to its repository.
+func (s *survey) checkout(folder string) {
+	if worktree := gitconfig.Worktree(s.configs[folder+"/config"]); worktree != "" {
+		s.mark(path.Join(folder, worktree, ".git"))
+	}
+}
+
 // modules finds submodules, whose names may have slashes in them.
 func (s *survey) modules(folder string) {
 	for _, entry := range s.list(folder) {
@@ -112,6 +129,7 @@ func (s *survey) modules(folder string) {
 			continue
 		}
 		s.repository(name)
+		s.checkout(name)
 		if _, isRepository := stampOf(name + "/HEAD"); !isRepository {
 			s.modules(name)
 		}

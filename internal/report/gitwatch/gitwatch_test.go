@@ -21,9 +21,10 @@ func TestOnlyWhatCanRunAProgramIsWarnedOf(t *testing.T) {
 	}
 	write("modules/a/b/HEAD", "")
 	write("modules/a/b/config", "")
+	write("modules/c/config", "[core]\n\tworktree = ../../checkout\n")
 	for name, warned := range map[string]bool{
 		"index": false, "modules/a/b/HEAD": false, "hooks/pre-commit": true, "commondir": true, "config.worktree": true,
-		"modules/a/b/config": true, "modules/a/b/hooks/post-checkout": true, "modules/new/config": true,
+		"modules/a/b/config": true, "modules/a/b/hooks/post-checkout": true, "modules/new/config": true, "checkout/.git": true,
 	} {
 		watch := Start([]string{folder})
 		write(name, "changed")
