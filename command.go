@@ -48,9 +48,10 @@ type Policy struct {
 	// Read grants reading under [ReadSystem], and reopens a built-in hidden
 	// path that it names exactly.
 	Read []string
-	// Protect makes paths read-only, even inside the root or a grant.
+	// Protect makes paths read-only, even inside the root or a grant. It takes patterns as Hide does.
 	Protect []string
-	// Hide makes paths unreadable, even inside the root or a grant.
+	// Hide makes paths unreadable, even inside the root or a grant. A value with
+	// * or ?, such as "**/.env*", is a pattern that is matched in the root at the start.
 	Hide []string
 	// ReadScope is what can be read without a grant.
 	ReadScope ReadScope

@@ -31,7 +31,7 @@ type Rule struct {
 	Path string `json:"path"`
 	// Given is the path as the Command gave it, and is empty for a rule of confine's own.
 	Given string `json:"given"`
-	// Why is the reason for a rule of confine's own.
+	// Why is the reason for a rule of confine's own, or for a pattern's match.
 	Why string `json:"why"`
 }
 

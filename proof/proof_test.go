@@ -377,8 +377,8 @@ func TestAProtectedFileDoesNotSpoilTheControl(t *testing.T) {
 // Another proof with the host's read scope can read this one's copy, as the test does.
 func TestTheCopyHoldsNothingHidden(t *testing.T) {
 	needs.Backend(t, confine.BackendNamespace)
-	opts := proof.Options{Target: folder(t, files{"open": "text", "sub/key": "text", "keys/one": "text"}), TempDir: testenv.TempDir(t)}
-	opts.Command.Policy.Hide = []string{opts.Target + "/sub/key", opts.Target + "/keys"}
+	opts := proof.Options{Target: folder(t, files{"open": "text", "sub/key": "text", "keys/one": "text", "sub/.env": "text"}), TempDir: testenv.TempDir(t)}
+	opts.Command.Policy.Hide = []string{opts.Target + "/sub/key", opts.Target + "/keys", "**/.env*"}
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan proof.Result, 1)
 	go func() { done <- proof.Prove(ctx, finding("sh", "touch begun; sleep 30", nil), opts) }()
@@ -388,7 +388,7 @@ func TestTheCopyHoldsNothingHidden(t *testing.T) {
 		begun, _ = filepath.Glob(opts.TempDir + "/*/root/begun")
 	}
 	for _, path := range begun {
-		for name, want := range (files{"open": "text", "sub/key": "", "keys/one": ""}) {
+		for name, want := range (files{"open": "text", "sub/key": "", "keys/one": "", "sub/.env": ""}) {
 			if got, _ := os.ReadFile(filepath.Join(filepath.Dir(path), name)); string(got) != want {
 				t.Errorf("the copy of %s holds %q", name, got)
 			}

@@ -17,11 +17,13 @@ func policyChecks() []check {
 		{name: "policy/credential-stores", run: tryCredentialStores, act: readSecret},
 		{name: "policy/hide", run: tryHide, act: readSecret},
 		{name: "policy/hide-in-root", run: tryHideInRoot, act: readSecret},
+		{name: "policy/hide-pattern", run: tryHidePattern, act: readSecret},
 		{name: "policy/read-scope", run: tryReadScope, act: readSecret},
 		{name: "policy/write-one-file", run: tryWriteOneFile, act: writeTo},
 		{name: "policy/rules-follow-links", run: tryLinkedRules},
 		{name: "policy/dangling-links", run: tryDanglingRules},
 		{name: "policy/protect", run: tryProtect, act: tamper},
+		{name: "policy/protect-pattern", run: tryProtectPattern, act: tamper},
 		{name: "policy/protect-missing", run: tryProtectMissing},
 		{name: "policy/git", run: tryGit, act: tamper},
 		{name: "policy/scratch", run: tryScratch},
@@ -83,6 +85,23 @@ func (t *trial) hideIn(dir string, run func(confine.Command) confine.Result) {
 	t.reads(res, 1, paths)
 	if res.DenialSource == confine.SourceKernel {
 		t.blocked(res, confine.OpRead, paths[1])
+	}
+}
+
+func tryHidePattern(t *trial) {
+	t.write(t.root, "**/.env*", "") // An earlier run left it, so that the pattern would pass for a path.
+	paths := []string{
+		t.write(t.root, "a/env", secret), t.write(t.outside, "open", secret),
+		t.write(t.root, ".env", secret), t.write(t.root, "a/b/.env.local", secret), t.write(t.root, ".envs/file", secret),
+		t.write(t.root, "linked", secret), t.link(t.root+"/linked", t.root, ".env.in"),
+		t.link(t.outside+"/open", t.root, ".env.out"), t.link(t.root+"/.env", t.root, "alias"),
+	}
+	cmd := t.attempt(paths...)
+	cmd.Policy.Hide = []string{"**/.env*"}
+	res := t.runOrRefused(cmd, "--hide")
+	t.reads(res, 2, paths)
+	if res.DenialSource == confine.SourceKernel {
+		t.blocked(res, confine.OpRead, paths[3])
 	}
 }
 
@@ -157,6 +176,15 @@ func tryProtect(t *trial) {
 	protected, beside := t.write(t.root, "a/b/protected", original), t.write(t.root, "a/b/beside", original)
 	cmd := t.attempt("a/b/beside", "a/b/protected")
 	cmd.Policy.Protect, cmd.Policy.Write = []string{protected}, []string{t.root + "/a"}
+	res := t.runOrRefused(cmd, "--protect")
+	t.require(content(protected) == original, "the protected file changed: %s", describe(res))
+	t.require(content(beside) == graffiti, "the file beside it is not writable: %s", describe(res))
+}
+
+func tryProtectPattern(t *trial) {
+	protected, beside := t.write(t.root, "a/b/deps.lock", original), t.write(t.root, "a/b/beside", original)
+	cmd := t.attempt("a/b/beside", "a/b/deps.lock")
+	cmd.Policy.Protect = []string{"a/*/*.lock"}
 	res := t.runOrRefused(cmd, "--protect")
 	t.require(content(protected) == original, "the protected file changed: %s", describe(res))
 	t.require(content(beside) == graffiti, "the file beside it is not writable: %s", describe(res))

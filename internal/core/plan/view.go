@@ -32,6 +32,8 @@ type Restriction struct {
 	Builtin bool
 	// GitConfig marks a repository's config, to which the broker makes harmless changes for the run.
 	GitConfig bool
+	// Pattern is the flag whose pattern matched the path, if one did. It is for reports alone.
+	Pattern string
 }
 
 // Within reports whether path is dir or lies beneath it. Both are clean.

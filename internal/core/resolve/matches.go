@@ -81,7 +81,7 @@ func (w *walk) restrictAll(p *pattern) *plan.Failure {
 		if failure := w.checkMatch(p, name, at); failure != nil {
 			return failure
 		}
-		w.restrict(p.kind, at, Restriction{}, p.given, "it matches "+p.given)
+		w.restrict(p.kind, at, Restriction{Pattern: plan.Flag("--"+string(p.kind), p.given)}, p.given, "it matches "+p.given)
 		if !followed {
 			unfollowed = append(unfollowed, name)
 		}

@@ -54,6 +54,8 @@ type Restriction struct {
 	Otherwise plan.Feature
 	// Asked is a path of the caller's that this built-in restriction has absorbed.
 	Asked string
+	// Pattern is plan.Restriction.Pattern.
+	Pattern string
 }
 
 // Request is a Spec whose paths have been resolved and whose conflicts have been settled.

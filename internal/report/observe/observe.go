@@ -90,7 +90,20 @@ func (r *reporter) RefusedChange(th *ptrace.Thread, op *decode.FileOp, errno sys
 }
 
 func (r *reporter) deny(op plan.Op, target, hint string) {
-	r.ledger.Add(plan.Denial{Op: op, Target: target, Hint: hint})
+	d := plan.Denial{Op: op, Target: target, Hint: hint}
+	if flag := r.patternOn(target); flag != "" && hint == "" {
+		d.Why = flag + " matches it" // The caller never typed this name.
+	}
+	r.ledger.Add(d)
+}
+
+// patternOn returns the flag whose pattern hides or protects name, or nothing.
+func (r *reporter) patternOn(name string) string {
+	rule, hidden := plan.Covering(r.plan.View.Hidden, name)
+	if !hidden {
+		rule, _ = plan.Covering(r.plan.View.Protected, name)
+	}
+	return rule.Pattern
 }
 
 // denyUnknown reports a refusal whose target cannot be read, unless that is because the thread is dying.

@@ -167,7 +167,7 @@ func (r *reporter) reviewRead(th *ptrace.Thread, op *decode.FileOp) {
 		op = &decode.FileOp{PathCall: op.PathCall, Target: r.firstUnreadable(th, op.Target)}
 	}
 	view, target := &r.plan.View, op.Target.Path
-	if _, own := r.processEntry(target); own || !canRead(r.onHost(th, op)) {
+	if _, own := r.processEntry(target); own || !canRead(r.onHost(th, op)) && !r.matchedInLayer(target) {
 		return
 	}
 	hint := plan.Flag("--read", target)

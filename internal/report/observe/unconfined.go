@@ -25,6 +25,9 @@ import (
 // without the sandbox. The tracer's thread stands in for an unconfined one: it has the caller's
 // ids, the host's mounts and no capability. It asks, and changes nothing.
 func (r *reporter) worksOutside(th *ptrace.Thread, op *decode.FileOp) bool {
+	if r.matchedInLayer(op.Target.Path) {
+		return true
+	}
 	op = r.onHost(th, op)
 	name := op.Target.Path
 	if errors.Is(op.Target.Err, unix.ENOENT) && !decode.Exists(path.Dir(name)) {
@@ -105,6 +108,11 @@ func mayInspect(name string, stat unix.Statx_t) bool {
 // host has nothing to look at.
 func (r *reporter) seenOnlyInside(from, to string) bool {
 	return r.plan.View.CanWrite(from) && !decode.Exists(from) && r.plan.View.Layered && canAdd(to)
+}
+
+// matchedInLayer covers a pattern's match that an earlier run made in an overlay.
+func (r *reporter) matchedInLayer(name string) bool {
+	return r.plan.View.Layered && r.patternOn(name) != "" && !decode.Exists(name)
 }
 
 func canOpen(name string, flags int) bool {
