@@ -11,7 +11,7 @@ import (
 
 // match parses values of --protect and --hide, and walks the root as the run will see it.
 func (r *resolver) match(protect, hide []string) (*walk, []*pattern, *plan.Failure) {
-	w := &walk{resolver: r, view: r.finder.through(r.Root, r.Layer), matches: map[*pattern][]string{}, holders: PathSet{}}
+	w := &walk{resolver: r, view: r.through(r.Root, r.Layer), matches: map[*pattern][]string{}, holders: PathSet{}}
 	var patterns []*pattern
 	for i, given := range slices.Concat(protect, hide) {
 		kind := Hide

@@ -119,7 +119,7 @@ func TestAClosedFolderDoesNotShelterAMatch(t *testing.T) {
 		if err := os.Chmod(top+"/root/d", 0o700); err != nil {
 			t.Fatal(err)
 		}
-		if failure == nil && !Restricted(top+"/root/d/e/.env", req.Hidden) || failure != nil && !strings.Contains(failure.Hint, "chmod") {
+		if failure == nil && beneath(top, req.Hidden) != "root/d/e/.env" || failure != nil && !strings.Contains(failure.Hint, "chmod") {
 			t.Errorf("mode %o: %+v", mode, failure)
 		}
 	}
@@ -158,7 +158,7 @@ func TestAMatchWithTooLongAPathIsRefused(t *testing.T) {
 			t.Fatal(err)
 		}
 		root.Close()
-		if req, failure := hideIn(top, ".env*"); failure == nil && len(req.Hidden) == 0 {
+		if req, failure := hideIn(top, ".env*"); failure == nil && beneath(top, req.Hidden) == "" {
 			t.Errorf("at depth %d nothing is hidden, and the run goes on", depth)
 		}
 	}

@@ -81,7 +81,7 @@ func TestAWriteThroughAMappingIsSeen(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Munmap(page)
+	defer unix.Munmap(page) //nolint:errcheck // The process ends soon.
 	page[0] = 'b' // Any file system notes only the first write to a page.
 	before := Snapshot(root)
 	page[0] = 'c'
