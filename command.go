@@ -74,6 +74,13 @@ type Policy struct {
 	// AllowHosts lists NAME, *.NAME or ADDRESS, each with an optional :PORT.
 	// The default ports are 80 and 443.
 	AllowHosts []string
+	// Secrets lists NAME@HOST[:PORT], and allows each HOST. The run's variable NAME
+	// holds a placeholder, which becomes this process's value of NAME in the
+	// headers of HTTPS requests to HOST. It needs Linux, and package secrets.
+	Secrets []string
+	// AllowHTTP lists "METHOD HOST[:PORT]/GLOB", and allows each HOST for such
+	// requests only, even if AllowHosts names it too. It needs what Secrets does.
+	AllowHTTP []string
 	// AllowPorts lists TCP ports on the host's loopback that the run may reach.
 	AllowPorts []int
 	// Publish lists TCP ports of the run to offer on the host's loopback.

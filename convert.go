@@ -24,6 +24,7 @@ func (c Command) forEngine() engine.Command {
 		Env:       c.Env, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Signals: c.Signals,
 		Backend: engine.Backend(c.Backend), ReadScope: string(p.ReadScope), ObserveLevel: string(p.Observe),
 		Scratch: p.Scratch, SSHAgent: p.SSHAgent, Strict: p.Strict, HomeFiles: p.HomeFiles,
+		Secrets: p.Secrets, AllowHTTP: p.AllowHTTP,
 		AllowHosts: p.AllowHosts, AllowPorts: p.AllowPorts, Publish: p.Publish, PassFDs: p.PassFDs,
 	}
 	if c.OnEvent != nil {

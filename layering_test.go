@@ -22,7 +22,7 @@ const module = "github.com/confine/confine"
 // Each imports only from rows below its own.
 var ranks = [][]string{
 	{"cmd/confined"},
-	{"service"},
+	{"secrets", "service"},
 	{"service/api"},
 	{"service/mcpserver", "service/worker"},
 	{"cmd/confine", "service/job"},
@@ -31,7 +31,8 @@ var ranks = [][]string{
 	{"cli/terminal"},
 	{"cli/display", "config/settings", "extended", "findings"},
 	{"."},
-	{"engine"},
+	{"engine", "secret/proxy"},
+	{"secret"},
 	{"report/observe"},
 	{"report", "service/target"},
 	{"config/limit", "config/toolchain", "service/datadir", "service/workdir"},
@@ -50,7 +51,7 @@ var ranks = [][]string{
 var harmless = []string{"core/plan", "core/resolve", "core/filelock", "core/scratch", "core/environ", "core/gitconfig"}
 
 // insiders may use the rest of the core too.
-var insiders = []string{"engine", "report/observe", "cmd/confine"}
+var insiders = []string{"engine", "report/observe", "cmd/confine", "secret", "secret/proxy"}
 
 func shortName(dir string) string { return strings.TrimPrefix(dir, "internal/") }
 
@@ -76,6 +77,8 @@ func objection(from, imported string, forDarwin bool) string {
 		return "only confined links the service"
 	case !ours && (inCore(from) || from == "engine" || from == ".") && (thirdParty || imported == "net/http"):
 		return "the library stays on the standard library and golang.org/x"
+	case (imported == "net/http" || imported == "crypto/tls") && from == "secret", to == "secret/proxy" && from != "secrets", to == "secrets" && from != "cmd/confined":
+		return "HTTP and TLS would slow the start of every run"
 	case imported == "unsafe" && from != "core/linux/sys" && from != "core/linux/forkvm" && !forDarwin:
 		return "unsafe stays in two packages"
 	}
@@ -132,7 +135,8 @@ func TestEachCorePackageHasTests(t *testing.T) {
 func TestOnlyTheSupervisorAndTheHelperStartProcesses(t *testing.T) {
 	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "forkvm.ForkChild"}
 	// setup's one exec is meant to fail. The conformance cases start their own victims and callers, never a user's command.
-	allowed := []string{"internal/core/linux/launcher", "internal/core/linux/setup", "internal/core/darwin", "internal/conformance"}
+	// Package secret starts the proxy.
+	allowed := []string{"internal/core/linux/launcher", "internal/core/linux/setup", "internal/core/darwin", "internal/conformance", "internal/secret"}
 	// The janitor is a fork that runs a fixed script and no program.
 	const janitor = "internal/core/linux/broker/janitor.go"
 	found := 0

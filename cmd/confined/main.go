@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/confine/confine/internal/service"
+	_ "github.com/confine/confine/secrets" // confine starts this program as its proxy.
 )
 
 func main() { os.Exit(service.Main(os.Args[1:])) }

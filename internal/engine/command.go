@@ -9,6 +9,7 @@ import (
 
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
+	"github.com/confine/confine/internal/secret"
 )
 
 // Command is a request that has not been checked yet.
@@ -34,6 +35,9 @@ type Command struct {
 	HomeFiles               map[string]string
 	AllowHosts              []string
 	AllowPorts, Publish     []int
+	Secrets, AllowHTTP      []string
+	// inspection is what readSecrets has made of those two, or nil.
+	inspection *secret.Policy
 }
 
 // Backend names a way of confining.

@@ -33,6 +33,11 @@ func Explain(ctx context.Context, cmd Command, opts Options) Explanation {
 	if failure != nil {
 		return e
 	}
+	if cmd.inspection != nil {
+		parent, _ := req.ThrowawayParent(opts.ScratchParent) // Run says so if there is none.
+		noBackend = cmp.Or(noBackend, explainProxy(&cmd, req, parent+"/"+scratch.Prefix+"*"))
+		e.Reason = reasonFor(noBackend)
+	}
 	home := req.Root
 	if cmd.Scratch {
 		parent, _ := req.ThrowawayParent(opts.ScratchParent) // Run says so if there is none.

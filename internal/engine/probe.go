@@ -81,7 +81,7 @@ func (s *selector) runProbe(ctx context.Context, name Backend, handicap plan.Han
 	cmd.Limits, cmd.CommandLimits = defaults.Limits, defaults.CommandLimits
 	r := &run{cmd: cmd, opts: Options{Handicap: handicap}}
 	defer r.cleanUp()
-	r.failure = r.prepare()
+	r.failure = r.prepare(ctx)
 	result := s.attempt(ctx, r, name, supervise.DefaultSetupTime)
 	support.Available, support.Reason, support.Unsupported = result.ExitCode != nil && *result.ExitCode == 0, result.Reason, result.Unsupported
 	if support.Reason != nil {

@@ -32,6 +32,7 @@ type run struct {
 	startup startup.Watch
 	failure *plan.Failure
 	folders []*scratch.Folder
+	proxy   proxy
 	// supervising is true while a command may be running.
 	supervising bool
 }
@@ -48,7 +49,7 @@ func (s *selector) run(ctx context.Context, cmd Command, opts Options) (result R
 	if final, failure := checkBackend(cmd.Backend); failure != nil {
 		return final
 	}
-	r.failure = r.prepare()
+	r.failure = r.prepare(ctx)
 	if cmd.Backend != "" {
 		return s.attempt(ctx, r, cmd.Backend, supervise.DefaultSetupTime).Result
 	}
@@ -69,11 +70,14 @@ func checkBackend(forced Backend) (Result, *plan.Failure) {
 	}
 }
 
-func (r *run) prepare() (failure *plan.Failure) {
+func (r *run) prepare(ctx context.Context) (failure *plan.Failure) {
 	if len(r.cmd.Args) == 0 || r.cmd.Args[0] == "" {
 		return plan.Fail(plan.Invalid, "no command was given").WithHint("name the program to run, and its arguments")
 	}
 	r.req, failure = resolveCommand(&r.cmd, r.opts)
+	if failure == nil {
+		r.proxy, failure = openProxy(ctx, &r.cmd, r.req, r.throwaway)
+	}
 	if failure != nil {
 		return failure
 	}
@@ -111,6 +115,7 @@ func (r *run) throwaway(why string) (string, error) {
 }
 
 func (r *run) cleanUp() (warnings []string) {
+	warnings = r.proxy.close()
 	for _, folder := range r.folders {
 		if err := folder.Remove(); err != nil {
 			warnings = append(warnings, fmt.Sprintf("remove the scratch folder: %v", err))
@@ -191,7 +196,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 	job := &supervise.Job{
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
 		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime, Denied: ledger.Add,
-		Starting: r.cmd.OnStart,
+		Starting: r.cmd.OnStart, Inspector: r.proxy.inspector(),
 	}
 	if r.cmd.OnDenial != nil {
 		never := neverOffered(p)

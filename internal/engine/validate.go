@@ -21,8 +21,9 @@ func Check(cmd Command) *plan.Failure {
 
 // resolveCommand checks everything in cmd but the presence of a program, and follows its paths.
 func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure) {
+	badSecrets := cmd.readSecrets() // First, as it adds hosts.
 	network, badNetwork := cmd.network()
-	if failure := cmp.Or(checkTexts(cmd), cmd.checkChoices(), cmd.BadLimits, badNetwork, checkDescriptors(cmd.PassFDs)); failure != nil {
+	if failure := cmp.Or(badSecrets, checkTexts(cmd), cmd.checkChoices(), cmd.BadLimits, badNetwork, checkDescriptors(cmd.PassFDs)); failure != nil {
 		return nil, failure
 	}
 	network.Widenable = opts.Gate != nil && !cmd.AllowNetwork
@@ -45,6 +46,7 @@ func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure
 	}
 	if failure == nil {
 		req.Warnings = append(req.Warnings, missingDescriptors(cmd)...)
+		req.Warnings = append(req.Warnings, cmd.secretWarnings()...)
 	}
 	return req, hint.ForLink(failure)
 }

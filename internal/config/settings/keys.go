@@ -34,6 +34,8 @@ const (
 	AllowDevice  Key = "allow-device"
 	AllowNetwork Key = "allow-network"
 	AllowHost    Key = "allow-host"
+	AllowHTTP    Key = "allow-http"
+	Secret       Key = "secret"
 	AllowPort    Key = "allow-port"
 	Publish      Key = "publish"
 	AllowSocket  Key = "allow-socket"

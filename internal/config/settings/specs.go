@@ -49,6 +49,10 @@ var Specs = slices.Concat([]Spec{
 
 	{AllowHost, "NAME[:PORT]", "allow a host, *.domain or address (default ports 80 and 443)",
 		list(func(r *Resolved) *[]string { return &r.Command.Policy.AllowHosts })},
+	{AllowHTTP, "RULE", "allow a host for some requests only: 'METHOD HOST[:PORT]/GLOB'",
+		list(func(r *Resolved) *[]string { return &r.Command.Policy.AllowHTTP })},
+	{Secret, "NAME@HOST", "let requests to a host use your variable, which the run never holds",
+		list(func(r *Resolved) *[]string { return &r.Command.Policy.Secrets })},
 	{AllowPort, "PORT", "allow one TCP port on the host's loopback",
 		numbers(AllowPort, func(r *Resolved) *[]int { return &r.Command.Policy.AllowPorts }, parsePort)},
 	{Publish, "PORT", "offer one TCP port of the run on the host's loopback",

@@ -77,10 +77,17 @@ const (
 // publicStore returns a JKS store of the certificates that Java would trust in
 // a JKS or PKCS #12 store, without its keys. It is empty if there is none.
 func publicStore(data []byte, password string) string {
-	certificates := pkcs12Certificates(data, password)
+	return jksStore(storeCertificates(data, password))
+}
+
+func storeCertificates(data []byte, password string) [][]byte {
 	if rest, isJKS := bytes.CutPrefix(data, []byte(jksMagic)); isJKS {
-		certificates = jksCertificates(rest)
+		return jksCertificates(rest)
 	}
+	return pkcs12Certificates(data, password)
+}
+
+func jksStore(certificates [][]byte) string {
 	if len(certificates) == 0 {
 		return ""
 	}

@@ -23,6 +23,8 @@ type Gateway struct {
 	inside Inside
 	router *router
 	relay  *relay
+	// inspector is fixed at the start, so no later grant is a way round it.
+	inspector Inspector
 	// lookups holds a token for each query that waits for the host's resolver.
 	lookups chan struct{}
 
@@ -56,7 +58,7 @@ func Start(grants Grants, inside Inside, deny func(plan.Denial)) (*Gateway, erro
 
 func start(router *router, inside Inside, deny func(plan.Denial)) (*Gateway, error) {
 	g := &Gateway{
-		inside: inside, router: router, relay: newRelay(deny),
+		inside: inside, router: router, relay: newRelay(deny), inspector: router.granted().Inspector,
 		refusals: map[string]*queryCounts{}, doors: map[netip.AddrPort]bool{},
 		lookups:  make(chan struct{}, maxLookups),
 		standIns: map[string]netip.Addr{}, names: map[netip.Addr]string{}, last: standInRange().Addr(),

@@ -17,6 +17,8 @@ type Grants struct {
 	Publish []uint16
 	// Widenable says that hosts and ports may be added while the run goes on.
 	Widenable bool
+	// Inspector, if not nil, takes the connections to some of the hosts.
+	Inspector Inspector
 }
 
 // with returns the union of g and more's hosts and ports. It shares no memory with g.

@@ -164,6 +164,6 @@ func (g *Gateway) listen(at netip.AddrPort, to Host) (listener, error) {
 
 func (g *Gateway) forward(l listener, to Host) {
 	g.relay.serve(l, fromRun, func(ctx context.Context, _ stream) (stream, error) {
-		return g.router.dial(ctx, to)
+		return Outlet{g.router, g.relay}.connect(ctx, to, g.inspector)
 	})
 }

@@ -151,6 +151,7 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 		inside.Doors, inside.DNSTag = &l.maker, loopback.TagSize
 	}
 	grants, err := Grants(l.Plan.Network)
+	grants.Inspector = l.Inspector
 	if err == nil && l.Plan.Network.Granted() {
 		l.maker.Conn, err = wire.Open(parcel.FDs[1])
 		inside.Socket = l.maker.Socket

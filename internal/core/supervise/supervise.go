@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/confine/confine/internal/core/gateway"
 	"github.com/confine/confine/internal/core/plan"
 )
 
@@ -27,6 +28,8 @@ type Job struct {
 	Starting func()
 	// Gate, if not nil, is joined to the run's gateway. The plan's network must be widenable.
 	Gate *Gate
+	// Inspector, if not nil, takes the connections to some of the granted hosts.
+	Inspector gateway.Inspector
 	// SetupTime bounds everything before the command starts.
 	SetupTime time.Duration
 }

@@ -1,0 +1,115 @@
+package proxy
+
+import (
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// overrides ask a server to act on another method, path or host than the one that was checked.
+var overrides = []string{
+	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override",
+	"X-Original-Url", "X-Rewrite-Url", "X-Original-Uri", "X-Forwarded-Uri", "X-Forwarded-Prefix", "X-Host", "X-Forwarded-Server",
+}
+
+// ServeHTTP refuses a request, or forwards it. It follows no redirect.
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	select {
+	case s.requests <- struct{}{}:
+		defer func() { <-s.requests }()
+	default:
+		http.Error(w, "confine: too many requests at once", http.StatusServiceUnavailable)
+		return
+	}
+	from := clientOf(r)
+	to, denial := s.admit(r, from)
+	if denial != nil {
+		s.outside.deny(*denial)
+		http.Error(w, "confine: blocked: "+denial.Target, http.StatusForbidden)
+		return
+	}
+	_ = http.NewResponseController(w).EnableFullDuplex() // It fails only where it is always on.
+	e := &exchange{to: to, secure: from.tls != nil}
+	if len(to.Secrets) > 0 {
+		e.forms = slices.Clip(s.forms)
+	}
+	answer := &answerWriter{w, e}
+	forwarder := httputil.ReverseProxy{
+		Transport: s.transport, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite: e.rewrite, ModifyResponse: e.screen, ErrorHandler: explainFailure,
+	}
+	forwarder.ServeHTTP(answer, r)
+	e.scrubHeader(w.Header()) // What is there now is sent as trailers.
+}
+
+// exchange is one request and its response.
+type exchange struct {
+	to     *site
+	secure bool
+	// forms is what must not come back. It is empty if the site gets no secret.
+	forms []form
+}
+
+func (e *exchange) rewrite(r *httputil.ProxyRequest) {
+	given, header := r.In.URL, r.Out.Header
+	r.Out.URL = &url.URL{Scheme: "http", Host: e.to.String(), Path: given.Path, RawPath: given.RawPath, RawQuery: given.RawQuery, ForceQuery: given.ForceQuery}
+	usualPort := ":80"
+	if e.secure {
+		r.Out.URL.Scheme, usualPort = "https", ":443"
+	}
+	r.Out.Host = strings.TrimSuffix(e.to.String(), usualPort)
+	header.Del("Upgrade")
+	header.Del("Connection")
+	for name := range header {
+		// Some servers read _ as -.
+		if e.to.Limited && slices.Contains(overrides, http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))) {
+			delete(header, name)
+		}
+	}
+	if len(e.forms) == 0 {
+		return
+	}
+	askForWholeText(header)
+	if e.secure {
+		for _, values := range header {
+			for i, value := range values {
+				values[i] = e.reveal(value)
+			}
+		}
+	}
+}
+
+// reveal puts the site's secrets in the value of a header.
+func (e *exchange) reveal(value string) string {
+	scheme, encoded, _ := strings.Cut(value, " ")
+	encoded = strings.TrimSpace(encoded)
+	login, err := base64.StdEncoding.DecodeString(encoded)
+	if !strings.EqualFold(scheme, "Basic") || err != nil {
+		return e.to.reveal.Replace(value)
+	}
+	revealed := e.to.reveal.Replace(string(login))
+	if revealed == string(login) {
+		return value
+	}
+	sent := base64.StdEncoding.EncodeToString([]byte(revealed))
+	if len(e.forms) < maxForms {
+		e.forms = append(e.forms, form{[]byte(sent), []byte(encoded)})
+	}
+	return scheme + " " + sent
+}
+
+// explainFailure never quotes an error that may hold a part of the response.
+func explainFailure(w http.ResponseWriter, _ *http.Request, err error) {
+	text := "the host could not be reached, or its answer was broken"
+	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		text = "nothing was sent to the host: " + unverified.Error()
+	} else if refused, ok := errors.AsType[unscreenable](err); ok {
+		text = refused.Error()
+	}
+	http.Error(w, "confine: "+text, http.StatusBadGateway)
+}
