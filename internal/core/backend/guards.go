@@ -17,7 +17,7 @@ func linuxPlan(req *resolve.Request, host Host, loopback bool) (*plan.Plan, *pla
 	}
 	// Any open may reach the limit on open files, so none is harmless under one.
 	p.Guards.Listen = trace && !req.ObserveExactly && !host.NoListener && req.Limits.OpenFiles == 0
-	p.Guards.Devices, p.Guards.Loopback = len(req.GrantedDevices) > 0, loopback
+	p.Guards.Devices, p.Guards.Loopback, p.Guards.Session = len(req.GrantedDevices) > 0, loopback, req.Session
 	switch {
 	case host.LandlockABI >= plan.ABISockets:
 		p.Guards.Sockets = plan.SocketsLandlock

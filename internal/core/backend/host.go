@@ -62,7 +62,7 @@ func basePlan(req *resolve.Request) *plan.Plan {
 		return out
 	}
 	return &plan.Plan{
-		Command: plan.Command{Args: req.Args, Env: req.Env, Programs: programs(req), Dir: req.Dir, Passed: req.Passed, CommandLimits: req.CommandLimits},
+		Command: plan.Command{Args: req.Args, Env: req.Env, Programs: Programs(req.Args, req.Env), Dir: req.Dir, Passed: req.Passed, CommandLimits: req.CommandLimits},
 		Sandbox: plan.Sandbox{
 			Root: req.Root, Layer: req.Layer, Limits: req.Limits, Network: req.Network, Tolerate: req.Tolerate, Throwaway: req.Throwaway,
 			View: plan.View{
@@ -74,15 +74,15 @@ func basePlan(req *resolve.Request) *plan.Plan {
 	}
 }
 
-// programs lists where the run's own PATH says that the program may be.
-func programs(req *resolve.Request) (candidates []string) {
-	if len(req.Args) == 0 || strings.Contains(req.Args[0], "/") {
-		return req.Args[:min(1, len(req.Args))]
+// Programs lists where the PATH in env says that the program of args may be.
+func Programs(args, env []string) (candidates []string) {
+	if len(args) == 0 || strings.Contains(args[0], "/") {
+		return args[:min(1, len(args))]
 	}
-	for _, pair := range req.Env {
+	for _, pair := range env {
 		if folders, ok := strings.CutPrefix(pair, "PATH="); ok {
 			for folder := range strings.SplitSeq(folders, ":") {
-				candidates = append(candidates, path.Join(folder, req.Args[0]))
+				candidates = append(candidates, path.Join(folder, args[0]))
 			}
 		}
 	}

@@ -211,6 +211,8 @@ type Guards struct {
 	BrokerTruncate bool
 	// Offline keeps the run from ever holding an internet socket.
 	Offline bool
+	// Session says that the sandbox's first process runs no program, but forks one for each command.
+	Session bool
 	// Supply has the helper hand the run descriptors: new terminals, and View.Texts. It needs a listener.
 	Supply bool
 	// Loopback has the helper make the run's sockets too, and emulate a network with them.

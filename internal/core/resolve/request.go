@@ -34,6 +34,8 @@ type Spec struct {
 	Limits         plan.Limits
 	CommandLimits  plan.CommandLimits
 	Layer          plan.Layer
+	// Session asks for a sandbox that serves many commands.
+	Session bool
 	// Terminal is the path of the run's pseudo-terminal, if it has one.
 	Terminal string
 }

@@ -77,6 +77,11 @@ func (c *Conn) Close() {
 	c.file.Close()
 }
 
+// CloseRead lets Read take what has arrived, and then end, whoever still has the other end.
+func (c *Conn) CloseRead() {
+	_ = c.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) }) // These fail only if it is closed.
+}
+
 // Write sends all of data, with fds attached to its first byte.
 func (c *Conn) Write(data []byte, fds ...int) error { return c.WriteAll([][]byte{data}, fds...) }
 

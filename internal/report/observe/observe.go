@@ -15,6 +15,7 @@ import (
 	"github.com/confine/confine/internal/core/linux/decode"
 	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
+	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/report"
 )
@@ -25,22 +26,33 @@ type reporter struct {
 	born   func() int
 	ledger report.Ledger
 	index  func() *policyIndex
-	look   lookout
+	look   *lookout
 	ports  hostPorts
+	// branches is nil outside a session, and family is zero in all but a command's reporter.
+	branches *branches
+	family   sys.Family
 }
 
 // New returns a reporter that sends each denial when it first sees it, and the
 // count of its repeats at the end.
 func New(run broker.Run) broker.Reporter {
-	return &reporter{
+	r := &reporter{
 		plan: run.Plan, born: run.Born, ledger: report.Ledger{Tolerate: run.Plan.Tolerate, OnNew: run.Denied},
-		index: sync.OnceValue(func() *policyIndex { return indexOf(run.Plan) }),
+		index: sync.OnceValue(func() *policyIndex { return indexOf(run.Plan) }), look: new(lookout),
 	}
+	if run.Plan.Guards.Session {
+		r.branches = newBranches(r)
+	}
+	return r
 }
 
 // Close sends what has only been counted.
 func (r *reporter) Close() {
-	r.look.close()
+	if r.family == 0 {
+		r.look.close()
+	} else {
+		r.branches.remove(r.family)
+	}
 	r.closePorts()
 	for _, d := range r.ledger.Repeats() {
 		r.ledger.OnNew(d)

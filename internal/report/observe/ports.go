@@ -86,6 +86,12 @@ func (r *reporter) sendMissed(to netip.AddrPort, count int) {
 
 // BoundPort takes a port for the run's own, for earlier connections too.
 func (r *reporter) BoundPort(port uint16) {
+	for _, each := range r.all() {
+		each.takePort(port)
+	}
+}
+
+func (r *reporter) takePort(port uint16) {
 	p := &r.ports
 	p.mu.Lock()
 	defer p.mu.Unlock()

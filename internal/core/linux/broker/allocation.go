@@ -20,7 +20,7 @@ func (b *Broker) vetAllocation(th *ptrace.Thread) ptrace.Decision {
 	case mode&unix.FALLOC_FL_INSERT_RANGE != 0:
 		return ptrace.Answer(b.insertRange(th, mode, offset, length))
 	case length > b.plan.Limits.FileSize-offset:
-		b.reporter.Reached(plan.MaxFileSize)
+		b.reporter.Of(th.ID).Reached(plan.MaxFileSize)
 		return ptrace.Answer(unix.EFBIG)
 	default:
 		return ptrace.Proceed()
@@ -43,7 +43,7 @@ func (b *Broker) insertRange(th *ptrace.Thread, mode uint32, offset, length int6
 	case !file.Is(unix.S_IFREG) || !b.plan.View.CanWrite(file.Path):
 		return unix.EOPNOTSUPP
 	case length > b.plan.Limits.FileSize-int64(file.Stat.Size):
-		b.reporter.Reached(plan.MaxFileSize)
+		b.reporter.Of(th.ID).Reached(plan.MaxFileSize)
 		return unix.EFBIG
 	}
 	fd, err := unix.Open(file.Name(), unix.O_WRONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)

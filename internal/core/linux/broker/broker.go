@@ -5,6 +5,7 @@ package broker
 import (
 	"cmp"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +13,7 @@ import (
 	"github.com/confine/confine/internal/core/linux/loopback"
 	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
+	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
 )
 
@@ -32,6 +34,8 @@ type Broker struct {
 	terminals terminals
 	objects   objects
 	git       gitConfigs
+	// served is the thread whose call the emulated network serves, or served last.
+	served atomic.Int64
 }
 
 // Attach starts tracing the process that will become the command.
@@ -41,19 +45,24 @@ func Attach(pid int, p *plan.Sandbox, table *seccomp.Table) (*Broker, error) {
 		return nil, err
 	}
 	b := &Broker{plan: p, table: table, tracer: tracer}
+	if p.Guards.Session {
+		tracer.SetSpawner(pid)
+	}
 	if p.Guards.Loopback {
 		b.network = loopback.New(loopback.Config{
 			Folder:      p.SocketFolder,
 			Processes:   func() []int { pids, _ := tracer.Processes(); return pids },
-			Unreachable: func(to netip.AddrPort) { b.reporter.Unreachable(to) },
-			Closed:      func(to netip.AddrPort) { b.reporter.ClosedPort(to) },
-			Bound:       func(port uint16) { b.reporter.BoundPort(port) },
-			Privileged:  func(at netip.AddrPort) { b.reporter.PrivilegedPort(at) },
-			Unemulated:  func(name string) { b.reporter.Unemulated(name) },
+			Unreachable: func(to netip.AddrPort) { b.servedReporter().Unreachable(to) },
+			Closed:      func(to netip.AddrPort) { b.servedReporter().ClosedPort(to) },
+			Bound:       func(port uint16) { b.servedReporter().BoundPort(port) },
+			Privileged:  func(at netip.AddrPort) { b.servedReporter().PrivilegedPort(at) },
+			Unemulated:  func(name string) { b.servedReporter().Unemulated(name) },
 		})
 	}
 	return b, nil
 }
+
+func (b *Broker) servedReporter() Reporter { return b.reporter.Of(sys.Tracee(b.served.Load())) }
 
 // Network returns the run's emulated network, or nil.
 func (b *Broker) Network() *loopback.Network { return b.network }

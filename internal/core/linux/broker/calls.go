@@ -78,7 +78,7 @@ func (b *Broker) decide(th *ptrace.Thread) ptrace.Decision {
 	case seccomp.Pretend, seccomp.Ignore:
 		return ptrace.Answer(nil)
 	case seccomp.Refuse, seccomp.RefuseSetuid:
-		b.reporter.Refused(th, rule)
+		b.reporter.Of(th.ID).Refused(th, rule)
 	case seccomp.Fail:
 	}
 	return ptrace.Answer(rule.Errno)
@@ -111,7 +111,7 @@ func (b *Broker) Leave(th *ptrace.Thread, result int64) int64 {
 	case errno == unix.EBUSY && rule.Path != nil && rule.Path.Effect == seccomp.Renames && b.replaceGitConfig(th, rule.Path):
 		return 0
 	}
-	shown := b.reporter.Answered(th, rule, errno)
+	shown := b.reporter.Of(th.ID).Answered(th, rule, errno)
 	if errno == 0 {
 		return result
 	}
@@ -119,14 +119,16 @@ func (b *Broker) Leave(th *ptrace.Thread, result int64) int64 {
 }
 
 // Signaled passes a signal on to the reporter.
-func (b *Broker) Signaled(th *ptrace.Thread, signal syscall.Signal) { b.reporter.Signaled(th, signal) }
+func (b *Broker) Signaled(th *ptrace.Thread, signal syscall.Signal) {
+	b.reporter.Of(th.ID).Signaled(th, signal)
+}
 
 // unpackOpen turns a plain openat2 into openat.
 func (b *Broker) unpackOpen(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decision {
 	var how unix.OpenHow
 	args := &th.Call.Args
 	if args[3] != unix.SizeofOpenHow || th.Read(args[2], sys.View(&how)) != nil || how.Resolve != 0 || (how.Flags|how.Mode)>>32 != 0 {
-		b.reporter.Refused(th, rule)
+		b.reporter.Of(th.ID).Refused(th, rule)
 		return ptrace.Answer(rule.Errno)
 	}
 	th.Call.Nr, args[2], args[3] = unix.SYS_OPENAT, how.Flags, how.Mode

@@ -47,7 +47,7 @@ func (b *Broker) brokerConnect(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Dec
 }
 
 func (b *Broker) refuseConnection(th *ptrace.Thread, a decode.Address, file string) ptrace.Decision {
-	return ptrace.Answer(cmp.Or(b.reporter.RefusedConnection(th, a, file), unix.EACCES))
+	return ptrace.Answer(cmp.Or(b.reporter.Of(th.ID).RefusedConnection(th, a, file), unix.EACCES))
 }
 
 // connect connects the thread's socket to an address, and then closes file.
@@ -73,7 +73,7 @@ func (b *Broker) connect(th *ptrace.Thread, rule *seccomp.Rule, to []byte, file 
 			unix.Close(socket)
 			file.Close()
 			if awaited && file == nil {
-				_ = b.reporter.Answered(th, rule, ptrace.Errno(err)) // Only a substitute socket needs another errno.
+				_ = b.reporter.Of(th.ID).Answered(th, rule, ptrace.Errno(err)) // Only a substitute socket needs another errno.
 			}
 		},
 	}

@@ -90,7 +90,7 @@ func (b *Broker) vetObject(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decisio
 	case call.command != 0 && command == ipcInfo: // The host's limits.
 		return ptrace.Proceed()
 	case call.command != 0 && !call.takesID(command):
-		b.reporter.Refused(th, rule)
+		b.reporter.Of(th.ID).Refused(th, rule)
 		return ptrace.Answer(rule.Errno)
 	case at >= 0 && call.command != 0 && command == unix.IPC_RMID:
 		return ptrace.Answer(b.objects.remove(at))

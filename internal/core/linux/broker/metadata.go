@@ -43,7 +43,7 @@ func (b *Broker) brokerTruncatingOpen(th *ptrace.Thread, rule *seccomp.Rule, op 
 
 func (b *Broker) change(th *ptrace.Thread, rule *seccomp.Rule, op *decode.FileOp) error {
 	if op.Target.Path == "" && (errors.Is(op.Target.Err, unix.EPERM) || errors.Is(op.Target.Err, unix.EACCES)) {
-		b.reporter.RefusedChange(th, op, rule.Errno) // The process has made itself unreadable.
+		b.reporter.Of(th.ID).RefusedChange(th, op, rule.Errno) // The process has made itself unreadable.
 	}
 	file, err := decode.Open(th, op.Target)
 	if err != nil {
@@ -55,10 +55,10 @@ func (b *Broker) change(th *ptrace.Thread, rule *seccomp.Rule, op *decode.FileOp
 	case th.Gone(): // Its number may have passed to a process of the host's.
 		return unix.ESRCH
 	case !b.plan.View.CanWrite(file.Path) && !isAnonymous(file.Path) && !b.terminals.owns(file):
-		b.reporter.RefusedChange(th, op, rule.Errno)
+		b.reporter.Of(th.ID).RefusedChange(th, op, rule.Errno)
 		return rule.Errno
 	case op.Effect == seccomp.SetMode && b.plan.Guards.NoSetuid && op.Operand(0)&seccomp.SetuidBits != 0 && !file.Is(unix.S_IFDIR):
-		b.reporter.Refused(th, rule)
+		b.reporter.Of(th.ID).Refused(th, rule)
 		return unix.EPERM
 	}
 	return b.perform(th, op, file)
@@ -77,7 +77,7 @@ func (b *Broker) perform(th *ptrace.Thread, op *decode.FileOp, file *decode.Hand
 	case seccomp.Truncates:
 		size := int64(op.Operand(0))
 		if limit := b.plan.Limits.FileSize; limit != 0 && size > limit {
-			b.reporter.Reached(plan.MaxFileSize)
+			b.reporter.Of(th.ID).Reached(plan.MaxFileSize)
 			return unix.EFBIG
 		}
 		return unix.Truncate(file.Name(), size)

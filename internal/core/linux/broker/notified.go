@@ -42,7 +42,7 @@ func (b *Broker) Notified(th *ptrace.Thread) ptrace.Decision {
 	switch {
 	case wanted != nil && !wanted.controls:
 		return b.give(th, wanted)
-	case wanted == nil && b.reporter.Harmless(th, rule.Path):
+	case wanted == nil && b.reporter.Of(th.ID).Harmless(th, rule.Path):
 		return ptrace.Proceed()
 	default:
 		return ptrace.Watch()
@@ -51,6 +51,7 @@ func (b *Broker) Notified(th *ptrace.Thread) ptrace.Decision {
 
 // emulate decides a call on a socket, where the run has an emulated network.
 func (b *Broker) emulate(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decision {
+	b.served.Store(int64(th.ID))
 	if decision, emulated := b.network.Serve(th); emulated {
 		return decision
 	}

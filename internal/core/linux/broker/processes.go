@@ -12,13 +12,17 @@ import (
 )
 
 func (b *Broker) spawn(th *ptrace.Thread) ptrace.Decision {
+	limit := b.plan.Limits.Procs
+	if b.plan.Guards.Session {
+		limit++ // for the spawner
+	}
 	switch {
 	case b.plan.Limits.Procs == 0:
 		return ptrace.Proceed()
-	case b.tracer.Reserve(th, b.plan.Limits.Procs):
+	case b.tracer.Reserve(th, limit):
 		return ptrace.Watch()
 	}
-	b.reporter.Reached(plan.MaxProcs)
+	b.reporter.Of(th.ID).Reached(plan.MaxProcs)
 	return ptrace.Answer(unix.EAGAIN)
 }
 
@@ -29,6 +33,10 @@ func (b *Broker) vetTarget(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decisio
 	target := int(int32(th.Call.Args[rule.Target]))
 	if target < 0 && nr != unix.SYS_KILL && nr != unix.SYS_FCNTL {
 		return ptrace.Proceed() // To the other calls it names no process, and the kernel says so.
+	}
+	if b.tracer.IsSpawner(target) {
+		b.reporter.Of(th.ID).Refused(th, rule)
+		return ptrace.Answer(unix.EPERM)
 	}
 	if nr == unix.SYS_SETPGID && target > 0 {
 		// The kernel keeps the group within the session, where only the reaper's is not the run's.
@@ -49,6 +57,6 @@ func (b *Broker) vetTarget(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decisio
 	case dead:
 		return ptrace.Answer(nil) // Nothing can be done to a zombie, whoever it belongs to.
 	}
-	b.reporter.Refused(th, rule)
+	b.reporter.Of(th.ID).Refused(th, rule)
 	return ptrace.Answer(unix.EPERM)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/confine/confine/internal/core/linux/decode"
 	"github.com/confine/confine/internal/core/linux/ptrace"
 	"github.com/confine/confine/internal/core/linux/seccomp"
+	"github.com/confine/confine/internal/core/linux/sys"
 	"github.com/confine/confine/internal/core/plan"
 )
 
@@ -16,6 +17,11 @@ import (
 // makes none, so every guarantee stands without it. Where it returns an errno,
 // that is a clearer one for a call that fails anyway, or zero.
 type Reporter interface {
+	// Of returns the reporter for what a thread does: in a session, that of its command.
+	Of(thread sys.Tracee) Reporter
+	// Branch returns a reporter for one command of a session. Once that is closed,
+	// what is left of the command is reported as the session's.
+	Branch(family sys.Family, denied func(plan.Denial)) Reporter
 	// Harmless reports that a call on a path cannot become a denial, however it ends.
 	// The listener's thread calls it, RefusedChange, Refused and Reached, beside the tracer's.
 	Harmless(th *ptrace.Thread, call *seccomp.PathCall) bool
@@ -58,6 +64,8 @@ type NewReporter func(Run) Reporter
 
 type silent struct{}
 
+func (s silent) Of(sys.Tracee) Reporter                                               { return s }
+func (s silent) Branch(sys.Family, func(plan.Denial)) Reporter                        { return s }
 func (silent) Harmless(*ptrace.Thread, *seccomp.PathCall) bool                        { return false }
 func (silent) Answered(*ptrace.Thread, *seccomp.Rule, syscall.Errno) syscall.Errno    { return 0 }
 func (silent) Refused(*ptrace.Thread, *seccomp.Rule)                                  {}

@@ -25,16 +25,21 @@ type sink struct {
 	// file is a copy of fd, once a goroutine reads that.
 	file    *os.File
 	reading sync.WaitGroup
-	report  func(netip.AddrPort)
 
 	mu sync.Mutex
 	// meant holds the address that each socket asked for, by its own.
-	meant map[netip.AddrPort]netip.AddrPort
+	meant map[netip.AddrPort]destination
+}
+
+// destination is where a socket was to lead, and who hears if it is used.
+type destination struct {
+	at       netip.AddrPort
+	reporter Reporter
 }
 
 // UseSink lends the broker the socket at plan.SinkPort of the run's network namespace.
 func (b *Broker) UseSink(fd int) {
-	b.sink = &sink{fd: fd, report: func(to netip.AddrPort) { b.reporter.Unreachable(to) }}
+	b.sink = &sink{fd: fd}
 }
 
 // connectDatagram performs the call if it connects a UDP socket to an outside address.
@@ -59,12 +64,12 @@ func (b *Broker) connectDatagram(th *ptrace.Thread) (ptrace.Decision, bool) {
 	// The kernel checks the address. A granted one keeps its own route where the C library ranks addresses, with port 0.
 	err = sys.Connect(socket, a.Raw)
 	if errors.Is(err, unix.ENETUNREACH) || err == nil && a.Inet.Port() != 0 && a.Inet.Addr() != plan.OwnAddress() {
-		err = b.sink.divert(socket, a.Inet)
+		err = b.sink.divert(socket, destination{a.Inet, b.reporter.Of(th.ID)})
 	}
 	return ptrace.Answer(err), true
 }
 
-func (s *sink) divert(socket int, to netip.AddrPort) error {
+func (s *sink) divert(socket int, to destination) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.start(); err != nil {
@@ -72,7 +77,7 @@ func (s *sink) divert(socket int, to netip.AddrPort) error {
 	}
 	s.drain() // The port may have been another socket's.
 	var here unix.Sockaddr = &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: plan.SinkPort}
-	if to.Addr().Is6() {
+	if to.at.Addr().Is6() {
 		here = &unix.SockaddrInet6{Addr: netip.IPv6Loopback().As16(), Port: plan.SinkPort}
 	}
 	if unix.Connect(socket, here) != nil {
@@ -100,7 +105,7 @@ func (s *sink) start() error {
 	if err != nil {
 		return err
 	}
-	s.fd, s.file, s.meant = fd, os.NewFile(uintptr(fd), "sink"), map[netip.AddrPort]netip.AddrPort{}
+	s.fd, s.file, s.meant = fd, os.NewFile(uintptr(fd), "sink"), map[netip.AddrPort]destination{}
 	raw, _ := s.file.SyscallConn() // It fails only for a nil file.
 	s.reading.Go(func() {
 		_ = raw.Read(func(uintptr) bool { // Only release ends it.
@@ -122,7 +127,7 @@ func (s *sink) drain() {
 			return
 		}
 		if to, known := s.meant[senderOf(from)]; known {
-			s.report(to)
+			to.reporter.Unreachable(to.at)
 		}
 	}
 }

@@ -90,7 +90,14 @@ func (t *terminals) owns(file *decode.Handle) bool {
 	return found && device != nil && device.ID() == file.ID()
 }
 
+// NewTerminal returns the master of a terminal that the run may open by name. Any goroutine may call it.
+func (b *Broker) NewTerminal() (int, error) {
+	return b.terminals.make(unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC)
+}
+
 func (t *terminals) release() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	for _, device := range t.devices {
 		device.Close()
 	}

@@ -14,32 +14,32 @@ import (
 
 // endStragglers lets the processes that outlive the command finish their work,
 // and then has the rest killed.
-func (s *session) endStragglers() {
-	if !s.wasKilled() {
-		s.outcome.Stragglers = meter.AwaitIdle(s.watch.Tree, s.wasKilled)
+func (r *run) endStragglers() {
+	if !r.wasKilled() {
+		r.outcome.Stragglers = meter.AwaitIdle(r.watch.Tree, r.wasKilled)
 	}
-	s.signal(unix.SIGKILL)
-	_ = s.box.children.Write([]byte{0}) // If the reaper is gone, the next read finds that.
+	r.signal(unix.SIGKILL)
+	_ = r.box.children.Write([]byte{0}) // If the reaper is gone, the next read finds that.
 }
 
-func (s *session) wasKilled() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.killed
+func (r *run) wasKilled() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.killed
 }
 
 // account completes the usage, and reports the limits that show only at the end.
-func (s *session) account() {
-	out, limits := &s.outcome, s.Plan.Limits
-	sampled := s.watch.Stop()
-	if s.box.broker != nil {
+func (r *run) account() {
+	out, limits := &r.outcome, r.Plan.Limits
+	sampled := r.watch.Stop()
+	if r.box.broker != nil {
 		// The reaper's figure misses children that nobody waited for.
-		_, cpu := s.box.broker.Tracer().Processes()
+		_, cpu := r.box.broker.Tracer().Processes()
 		out.CPU = max(out.CPU, cpu)
 	} else if syscall.Signal(out.Signal) == unix.SIGXFSZ && limits.FileSize != 0 {
-		s.limitHit(plan.MaxFileSize)
+		r.limitHit(plan.MaxFileSize)
 	}
-	switch cgroup := s.watch.Cgroup; {
+	switch cgroup := r.watch.Cgroup; {
 	case cgroup != nil:
 		peak, exceeded := cgroup.Usage()
 		cgroup.Remove()
@@ -48,7 +48,7 @@ func (s *session) account() {
 			out.PeakMemory = peak
 		}
 		if exceeded {
-			s.limitHit(plan.MaxMemory)
+			r.limitHit(plan.MaxMemory)
 		}
 	case limits.Memory != 0:
 		out.MemoryMethod = plan.BySampling
@@ -56,8 +56,8 @@ func (s *session) account() {
 			out.PeakMemory = sampled
 		}
 	}
-	if slices.ContainsFunc(s.box.tmpfs.FDs, isFull) {
-		s.limitHit(plan.TmpfsSize)
+	if slices.ContainsFunc(r.box.tmpfs.FDs, isFull) {
+		r.limitHit(plan.TmpfsSize)
 	}
 }
 
@@ -66,10 +66,13 @@ func isFull(tmpfs int) bool {
 	return unix.Fstatfs(tmpfs, &fs) == nil && (fs.Bavail == 0 || fs.Ffree == 0)
 }
 
-func (s *session) limitHit(limit plan.Feature) { s.deny(plan.LimitHit(limit)) }
+func (r *run) limitHit(limit plan.Feature) {
+	r.session.limitHit(limit)
+	r.deny(plan.LimitHit(limit))
+}
 
 // exceeded kills before it reports, as a report waits for a supervisor that is suspended.
-func (s *session) exceeded(limit plan.Feature) {
-	s.signal(unix.SIGKILL)
-	s.limitHit(limit)
+func (r *run) exceeded(limit plan.Feature) {
+	r.signal(unix.SIGKILL)
+	r.limitHit(limit)
 }

@@ -19,7 +19,7 @@ func TestALimitKillsWhileTheSupervisorReadsNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer unix.Close(ends[1])
-	s := &session{box: &sandbox{}}
+	s := &run{box: &sandbox{}}
 	s.supervisor, err = wire.Open(ends[0])
 	if err != nil {
 		t.Fatal(err)

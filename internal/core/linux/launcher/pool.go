@@ -38,7 +38,7 @@ type pool struct {
 // settingOf returns all of a request that preparing uses, or nil if it cannot come again.
 func settingOf(req *Request) *plan.Sandbox {
 	p := req.Plan.Sandbox
-	if req.Terminal || p.Throwaway || p.FailStep != 0 || p.Layer != (plan.Layer{}) {
+	if req.Terminal || p.Guards.Session || p.Throwaway || p.FailStep != 0 || p.Layer != (plan.Layer{}) {
 		return nil
 	}
 	return &p
@@ -105,16 +105,19 @@ func (pl *pool) serve(conn *wire.Conn) {
 	if err != nil {
 		return // The supervisor has gone, or sees the socket close.
 	}
-	s := &session{Request: req, supervisor: conn, given: parcel, done: make(chan struct{}), pidfd: -1}
+	r := &run{Request: req, supervisor: conn, given: parcel, done: make(chan struct{}), pidfd: -1}
+	if req.Plan.Guards.Session {
+		r.session = newSession(r)
+	}
 	b, hurried := pl.take(req)
-	s.atLeisure = pl.refills && !hurried
-	b.job <- s
+	r.atLeisure = pl.refills && !hurried
+	b.job <- r
 	if hurried {
 		pl.refill()
 	}
-	s.obey()
-	<-s.done
-	if s.outcome.Started {
+	r.obey()
+	<-r.done
+	if r.outcome.Started {
 		pl.mu.Lock()
 		pl.ended = time.Now()
 		pl.mu.Unlock()

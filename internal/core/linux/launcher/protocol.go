@@ -31,6 +31,9 @@ type Order struct {
 	// Start lets the command begin.
 	Start  bool
 	Signal syscall.Signal
+	// Command and Terminal are for a session, and bring a new socket. On the first, a Request
+	// opens a command, which goes on as a run does. The second gets an errno or a terminal's master.
+	Command, Terminal bool
 }
 
 // NoticeKind is the kind of a Notice.
@@ -45,7 +48,7 @@ const (
 	Stopped
 	// Denied brings a denial as it happens. One that has come before adds to its count.
 	Denied
-	// Done says that the whole tree is dead.
+	// Done says that the whole tree is dead, or that a session's command has ended.
 	Done
 )
 

@@ -24,13 +24,12 @@ import (
 type sandbox struct {
 	isolation plan.Isolation
 	// job receives the run, or is closed.
-	job chan *session
+	job chan *run
 	// failure is the first step that went wrong.
 	failure *plan.Failure
 
-	book     forkvm.Book
-	reaper   int
-	children *wire.Conn
+	channel
+	reaper int
 
 	// The rest is set once the sandbox is prepared for a plan.
 	prepared   bool
@@ -50,7 +49,7 @@ type sandbox struct {
 }
 
 func newSandbox(isolation plan.Isolation, failStep int) *sandbox {
-	return &sandbox{isolation: isolation, job: make(chan *session, 1), book: forkvm.Book{Fail: failStep}, pidfd: -1}
+	return &sandbox{isolation: isolation, job: make(chan *run, 1), channel: channel{book: forkvm.Book{Fail: failStep}}, pidfd: -1}
 }
 
 // linger lets a result reach the caller before the tearing down of namespaces takes a processor.
@@ -66,14 +65,14 @@ func (b *sandbox) live(ahead *plan.Sandbox) {
 	if ahead != nil && b.failure == nil {
 		b.prepareAhead(ahead)
 	}
-	s, ok := <-b.job
+	r, ok := <-b.job
 	if ok && ahead != nil && (b.failure != nil || !b.snapshot.current()) {
 		fresh := newSandbox(b.isolation, 0)
-		fresh.job <- s
+		fresh.job <- r
 		go fresh.live(nil)
 	} else if ok {
-		s.run(b)
-		if s.atLeisure {
+		r.live(b)
+		if r.atLeisure {
 			time.Sleep(linger)
 		}
 	}
@@ -85,22 +84,15 @@ func (b *sandbox) live(ahead *plan.Sandbox) {
 
 // fork starts the reaper, which isolates itself while it waits for more.
 func (b *sandbox) fork() *plan.Failure {
-	pair, err := wire.Pair()
+	far, err := b.open()
 	if err != nil {
 		return plan.Fail(plan.Setup, "start the reaper: %v", err)
 	}
-	defer unix.Close(pair[1])
-	// The kernel then says which process wrote each report.
-	err = unix.SetsockoptInt(pair[0], unix.SOL_SOCKET, unix.SO_PASSCRED, 1)
-	var opening error
-	b.children, opening = wire.Open(pair[0])
-	if err != nil || opening != nil {
-		return plan.Fail(plan.Setup, "start the reaper: %v", errors.Join(err, opening))
-	}
+	defer unix.Close(far)
 	if failure := b.send(func(s *forkvm.Script) { setup.Isolate(s, b.isolation) }); failure != nil {
 		return failure
 	}
-	b.reaper, err = forkvm.ForkChild(setup.CloneFlags(b.isolation), pair[1])
+	b.reaper, err = forkvm.ForkChild(setup.CloneFlags(b.isolation), far)
 	if err != nil {
 		if b.isolation.Namespaced() {
 			return b.stepFailed(forkvm.Step{What: "make namespaces", Isolates: true}, err)
@@ -217,33 +209,6 @@ func (b *sandbox) refused(ability plan.Ability, what string, err error) *plan.Fa
 		err = unix.ESRCH
 	}
 	return plan.Fail(plan.Unavailable, "%s: %v", what, err).Lacking(ability)
-}
-
-func (b *sandbox) assemble(write func(*forkvm.Script)) (forkvm.Code, *plan.Failure) {
-	s := b.book.New()
-	write(s)
-	code, err := s.Assemble()
-	if err != nil {
-		return nil, plan.Fail(plan.Invalid, "the command and its policy are too large: %v", err)
-	}
-	return code, nil
-}
-
-// send writes a script, and then the descriptors that it receives.
-func (b *sandbox) send(write func(*forkvm.Script), fds ...int) *plan.Failure {
-	code, failure := b.assemble(write)
-	if failure == nil {
-		b.write(code, fds...)
-	}
-	return failure
-}
-
-func (b *sandbox) write(code forkvm.Code, fds ...int) {
-	// A child that is gone has left a report of why, or a closed socket.
-	_ = b.children.WriteAll(code)
-	if len(fds) > 0 {
-		_ = b.children.Write([]byte{0}, fds...)
-	}
 }
 
 func (b *sandbox) reported(failed forkvm.Report) *plan.Failure {

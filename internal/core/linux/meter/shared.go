@@ -51,8 +51,10 @@ func (s *sharedMemory) hostGrowth() int64 {
 	return now - s.hostLeast
 }
 
-// Exempt keeps the files among a command's streams from counting as its own memory. It must precede Start.
+// Exempt keeps the files among a command's streams from counting as its own memory.
 func (w *Watch) Exempt(streams []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, fd := range streams {
 		var stat unix.Stat_t
 		if unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {

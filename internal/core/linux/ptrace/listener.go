@@ -153,6 +153,9 @@ func (t *Tracer) deliver(th *Thread, signal syscall.Signal, waited bool) error {
 		th.returning = true
 		return th.ID.Request(unix.PTRACE_SYSCALL, 0)
 	}
+	if th.ID == t.spawner {
+		return th.ID.Request(unix.PTRACE_CONT, 0) // Being traced, even pid 1 could be stopped.
+	}
 	t.handler.Signaled(th, signal)
 	if t.listens.Load() && !waited && th.ID.Interrupted(&th.Call) && t.handler.WasQueued(th) {
 		if err := th.ID.Finish(th.Call.Nr, th.Call.Args, sys.RestartAlways); err != nil {

@@ -41,6 +41,7 @@ type Tracer struct {
 	listening
 	tasks
 	queue
+	families
 
 	aborted atomic.Bool
 
@@ -159,6 +160,7 @@ func (t *Tracer) admit(id sys.Tracee) *Thread {
 	if unix.Tgkill(int(id), int(id), 0) == nil {
 		t.mu.Lock()
 		t.processes[int(id)] = true
+		t.killIfEnded(int(id))
 		t.mu.Unlock()
 	}
 	return th

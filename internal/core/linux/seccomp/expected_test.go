@@ -76,6 +76,12 @@ func (e *expectations) ofProcesses() {
 	e.call(always, does(Ignore, 0), unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, 0x1000)
 	e.call(always, does(Ignore, 0), unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, 1<<32)
 	e.call(always, passes, unix.SYS_PRLIMIT64, 0, unix.RLIMIT_CORE, 0, 0x1000)
+	session := func(g plan.Guards) bool { return g.Session }
+	e.call(session, does(Ignore, 0), unix.SYS_SETRLIMIT, unix.RLIMIT_LOCKS, 0x1000)
+	e.call(session, does(Ignore, 0), unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, 0x1000)
+	e.call(session, does(Ignore, 0), unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, 1<<32)
+	e.call(always, passes, unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, 0, 0x1000)
+	e.call(session, passes, unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0, 0, 0, 0, sys.Mark)
 	e.call(always, passes, unix.SYS_SETRLIMIT, unix.RLIMIT_NOFILE, 0x1000)
 	e.call(always, refused("prlimit", unix.EPERM), unix.SYS_PRLIMIT64, 1, unix.RLIMIT_NOFILE, 0x1000)
 

@@ -48,6 +48,7 @@ The page is generated from the filter's table. To remake it, run
 | SharedHost | The run has no namespaces: the landlock backend |
 | BrokerTruncate | This kernel's Landlock does not check truncation |
 | Offline | The run may hold no internet socket |
+| Session | The sandbox serves many commands |
 | Supply | The helper hands over terminals, and the files about names. Rows for the listener fail with ENOSYS without one |
 | Loopback | The run has an emulated network |
 | SocketsLandlock, SocketsBrokered, SocketsClosed | Landlock checks connections to socket files, or the tracer makes them, or neither can |

@@ -146,9 +146,10 @@ func (b *builder) processes() {
 	b.refuse(unix.SYS_SETNS, "setns", unix.EPERM, "it enters another namespace")
 	b.refuse(unix.SYS_CLONE3, "clone3", unix.ENOSYS, "its flags are in memory, which a filter cannot read")
 	const dumps = "any other limit on core files would have the host run its dump program"
-	b.add(Rule{Nr: unix.SYS_SETRLIMIT, Do: Ignore, Why: dumps}, is(0, unix.RLIMIT_CORE))
-	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore, Why: dumps}, is(1, unix.RLIMIT_CORE), isNot(2, 0))
-	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore, Why: dumps}, is(1, unix.RLIMIT_CORE), high(isNot(2, 0)))
+	b.keepLimit(unix.RLIMIT_CORE, dumps)
+	if b.Session {
+		b.keepLimit(unix.RLIMIT_LOCKS, "this limit, which Linux does not use, says which command a process belongs to")
+	}
 	b.refuse(unix.SYS_PRLIMIT64, "prlimit", unix.EPERM, "a limit could kill the reaper", is(0, 1))
 	if !b.Trace {
 		return
@@ -166,6 +167,13 @@ func (b *builder) processes() {
 	if !b.SharedHost {
 		b.add(Rule{Nr: unix.SYS_KILL, Do: WatchSignal}, isNot(1, 0))
 	}
+}
+
+// keepLimit lets a resource limit be read, but not changed.
+func (b *builder) keepLimit(resource uint32, why string) {
+	b.add(Rule{Nr: unix.SYS_SETRLIMIT, Do: Ignore, Why: why}, is(0, resource))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore, Why: why}, is(1, resource), isNot(2, 0))
+	b.add(Rule{Nr: unix.SYS_PRLIMIT64, Do: Ignore, Why: why}, is(1, resource), high(isNot(2, 0)))
 }
 
 func (b *builder) files() {
@@ -240,6 +248,9 @@ func (b *builder) neighbours() {
 		unix.SYS_SEMCTL, unix.SYS_MSGGET, unix.SYS_MSGSND, unix.SYS_MSGRCV, unix.SYS_MSGCTL,
 	} {
 		b.add(Rule{Nr: nr, Do: VetObject, Errno: unix.EPERM, Name: "System V IPC"})
+	}
+	if b.Supply && b.Session {
+		b.add(Rule{Nr: unix.SYS_PRCTL, Do: Allow, Why: "the spawner closes itself to inspection"}, is(0, unix.PR_SET_DUMPABLE), marked())
 	}
 	if b.Supply {
 		const unreadable = "the helper could no longer read the process's calls, and core files are off anyway"

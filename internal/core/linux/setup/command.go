@@ -63,6 +63,9 @@ func HandOverListener(s *forkvm.Script) {
 	s.Mark(&none)
 }
 
+// Entering is the step that enters the working folder.
+const Entering = "enter"
+
 // TryCanary is the first script that belongs to one run. It is sent once the tracer
 // is attached, as a traced call fails without one.
 func TryCanary(s *forkvm.Script, command *plan.Command, present [3]bool, streams int) {
@@ -77,7 +80,7 @@ func TryCanary(s *forkvm.Script, command *plan.Command, present [3]bool, streams
 		}
 		park(s, received, command.Passed)
 	}
-	s.Doing("enter", command.Dir)
+	s.Doing(Entering, command.Dir)
 	s.Call(unix.SYS_CHDIR, s.Text(command.Dir))
 	s.Doing("try the canary", "") // Last, to see what the command will see.
 	const create = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
@@ -90,6 +93,11 @@ func Launch(s *forkvm.Script, p *plan.Plan) {
 	setLimits(s, p)
 	s.Doing("unblock signals", "")
 	s.Call(unix.SYS_RT_SIGPROCMASK, num(unix.SIG_SETMASK), s.Words(0), num(0), num(8))
+
+	if p.Guards.Session {
+		s.Doing("open the command to its tracer", "") // Last, as the session's other processes can then reach into it too.
+		s.Call(unix.SYS_PRCTL, num(unix.PR_SET_DUMPABLE), num(1))
+	}
 
 	s.Doing("run", p.Args[0])
 	coverControl()
@@ -180,6 +188,9 @@ func setLimits(s *forkvm.Script, p *plan.Plan) {
 	if p.Limits.ProcsByRlimit {
 		ours := int64(1) // the reaper
 		if p.Network.Granted() {
+			ours++
+		}
+		if p.Guards.Session {
 			ours++
 		}
 		lower(unix.RLIMIT_NPROC, p.Limits.Procs+ours)

@@ -130,7 +130,10 @@ func Build(s *forkvm.Script, p *plan.Sandbox, hasTerminal bool) {
 		makerSocket = s.ReceiveDescriptors(1)[0]
 	}
 	var tmpfs []forkvm.Cell
-	if p.Isolation.Namespaced() {
+	// A session's spawner is pid 1 of a namespace inside the reaper's, where no command can kill it.
+	// Only a process in there can mount its /proc.
+	nested := p.Isolation.Namespaced() && p.Guards.Session
+	if p.Isolation.Namespaced() && !nested {
 		tmpfs = mount(s, p)
 	}
 	if hasTerminal {
@@ -144,6 +147,9 @@ func Build(s *forkvm.Script, p *plan.Sandbox, hasTerminal bool) {
 		s.JumpIfEqual(s.Call(unix.SYS_CLONE, num(0)).Result(), num(0), &maker)
 	}
 	s.Doing("start the command's process", "")
+	if nested {
+		s.Call(unix.SYS_UNSHARE, num(unix.CLONE_NEWPID))
+	}
 	pid := s.Call(unix.SYS_CLONE, num(unix.SIGCHLD)).Result()
 	s.JumpIfEqual(pid, num(0), &command)
 
@@ -156,6 +162,10 @@ func Build(s *forkvm.Script, p *plan.Sandbox, hasTerminal bool) {
 	s.Steady(false)
 
 	s.Mark(&command)
+	if nested {
+		varyProcessIDs(s)
+		tmpfs = mount(s, p)
+	}
 	restrict(s, p, terminal, tmpfs)
 }
 

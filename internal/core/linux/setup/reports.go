@@ -13,6 +13,9 @@ const (
 	ReportStragglers            // the command has left processes, and the reaper waits for a byte
 	ReportSwept                 // user and system time, each in two parts, and the largest resident size
 	ReportSocket                // the result of socket, with the socket if there is one
+	ReportSpawned               // the result of the spawner's fork
+	ReportUsage                 // as ReportSwept, for the process of the next ReportReaped
+	ReportReaped                // the si_code, si_status and si_pid of a child of the spawner's or a leader's
 )
 
 // Values of si_code.
