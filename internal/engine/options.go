@@ -25,6 +25,8 @@ type Options struct {
 	Layer plan.Layer
 	// Gate, if not nil, lets Allow add to the run's network grants. It serves one run.
 	Gate *supervise.Gate
+	// Session, if not nil, makes the run that session's sandbox. It runs no program, and lasts until it is cancelled.
+	Session *Session
 	// Handicap makes the host look less able than it is.
 	Handicap plan.Handicap
 }

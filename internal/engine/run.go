@@ -12,8 +12,6 @@ import (
 	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/core/supervise"
 	"github.com/confine/confine/internal/doctor"
-	"github.com/confine/confine/internal/report/gitwatch"
-	"github.com/confine/confine/internal/report/startup"
 	"github.com/confine/confine/internal/tree"
 )
 
@@ -28,11 +26,12 @@ type run struct {
 	opts Options
 	// req is nil if failure says why the request is bad.
 	req     *resolve.Request
-	git     gitwatch.Watch
-	startup startup.Watch
+	watch   fileWatch
 	failure *plan.Failure
 	folders []*scratch.Folder
 	proxy   proxy
+	// in is the session of which this is one command, or nil.
+	in *Session
 	// supervising is true while a command may be running.
 	supervising bool
 }
@@ -71,8 +70,13 @@ func checkBackend(forced Backend) (Result, *plan.Failure) {
 }
 
 func (r *run) prepare(ctx context.Context) (failure *plan.Failure) {
-	if len(r.cmd.Args) == 0 || r.cmd.Args[0] == "" {
-		return plan.Fail(plan.Invalid, "no command was given").WithHint("name the program to run, and its arguments")
+	if r.opts.Session != nil {
+		failure = checkSession(&r.cmd)
+	} else {
+		failure = checkProgram(r.cmd.Args)
+	}
+	if failure != nil {
+		return failure
 	}
 	r.req, failure = resolveCommand(&r.cmd, r.opts)
 	if failure == nil {
@@ -93,8 +97,7 @@ func (r *run) prepare(ctx context.Context) (failure *plan.Failure) {
 		}
 	}
 	r.req.Env = environment(r.req.Root, home, env)
-	r.git = gitwatch.Start(r.req.GitFolders)
-	r.startup = startup.Snapshot(r.req.Root)
+	r.watch = watchFiles(r.req)
 	return nil
 }
 
@@ -196,7 +199,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 	job := &supervise.Job{
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
 		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime, Denied: ledger.Add,
-		Starting: r.cmd.OnStart, Inspector: r.proxy.inspector(),
+		Starting: r.cmd.OnStart, Gate: r.opts.Gate, Inspector: r.proxy.inspector(),
 	}
 	if r.cmd.OnDenial != nil {
 		never := neverOffered(p)
@@ -212,20 +215,25 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 	if !p.Guards.Trace {
 		job.ErrorText = guesses
 	}
+	if s := r.opts.Session; s != nil {
+		s.host(r, name, job)
+		defer s.background.close()
+	} else if r.in != nil {
+		job.In, job.Leftover = &r.in.core, r.in.background.adopt
+	}
 	r.supervising = true
 	report := supervise.Run(ctx, job)
 	r.supervising = report.Started
 
 	guesses.flush()
 	result := verdict(name, p, report, ledger.List())
-	result.Warnings = r.req.Warnings
+	result.Warnings = slices.Clone(r.req.Warnings)
 	if report.Started {
 		var cut [2]bool
 		result.Stdout, cut[0] = stdout.take()
 		result.Stderr, cut[1] = stderr.take()
 		result.Truncated = cut[0] || cut[1]
-		result.Warnings = append(result.Warnings, r.git.Changes()...)
-		result.Warnings = append(result.Warnings, r.startup.Warnings()...)
+		result.Warnings = append(result.Warnings, r.changedFiles()...)
 		result.Warnings = append(result.Warnings, stragglerWarnings(report.Stragglers)...)
 	}
 	return result, report

@@ -38,8 +38,7 @@ func (cmd *Command) readSecrets() *plan.Failure {
 			WithHint("drop --allow-network, and name the other hosts with --allow-host")
 	}
 	if name := policy.FoundIn(slices.Concat(cmd.Args, os.Args)); name != "" {
-		return plan.Fail(plan.Invalid, "use --secret %s: its value is on the command line, where the run could read it", name).
-			WithHint(fmt.Sprintf("let the run expand the variable, as in sh -c '… $%s'", name))
+		return secretInArguments(name)
 	}
 	cmd.inspection = policy
 	cmd.AllowHosts = slices.Concat(cmd.AllowHosts, policy.Hosts)
@@ -51,6 +50,11 @@ func (cmd *Command) readSecrets() *plan.Failure {
 		cmd.HomeFiles[name] = policy.Mask(content)
 	}
 	return nil
+}
+
+func secretInArguments(name string) *plan.Failure {
+	return plan.Fail(plan.Invalid, "use --secret %s: its value is on the command line, where the run could read it", name).
+		WithHint(fmt.Sprintf("let the run expand the variable, as in sh -c '… $%s'", name))
 }
 
 // secretWarnings names the secrets that are too short to be told from other text.

@@ -30,6 +30,7 @@ func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure
 	spec := cmd.Spec
 	spec.Homes, spec.Network, spec.Layer = resolve.Homes(), network, opts.Layer
 	spec.Passed = slices.Compact(slices.Sorted(slices.Values(cmd.PassFDs)))
+	spec.Session = opts.Session != nil
 	spec.SystemReads = cmd.ReadScope == "system"
 	spec.Observe, spec.ObserveReads = cmd.ObserveLevel != "off", cmd.ObserveLevel != "writes"
 	spec.ObserveExactly = cmd.ObserveLevel == "exact" || cmd.Strict
@@ -49,6 +50,13 @@ func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure
 		req.Warnings = append(req.Warnings, cmd.secretWarnings()...)
 	}
 	return req, hint.ForLink(failure)
+}
+
+func checkProgram(args []string) *plan.Failure {
+	if len(args) == 0 || args[0] == "" {
+		return plan.Fail(plan.Invalid, "no command was given").WithHint("name the program to run, and its arguments")
+	}
+	return nil
 }
 
 func checkTexts(cmd *Command) *plan.Failure {

@@ -19,6 +19,9 @@ var root = hook.Root.(interface {
 	Check(confine.Command) *plan.Failure
 	Announced(confine.Command, func(confine.Command) confine.Result) confine.Result
 	Refusal(confine.Backend, *plan.Failure) confine.Result
+	Open(context.Context, confine.Command, func(context.Context, confine.Command, engine.Options) confine.Result) *confine.Session
+	RunIn(context.Context, *confine.Session, confine.Command, engine.Options) confine.Result
+	Inside(*confine.Session) (*engine.Session, <-chan struct{}, *confine.Result)
 })
 
 // Run is [confine.Run] with options.

@@ -40,6 +40,9 @@ type link struct {
 // execute tries once more if the launcher is lost before the command can have begun.
 func execute(c *control) plan.Outcome {
 	l := newLink(c)
+	if c.In != nil {
+		return c.In.execute(l)
+	}
 	outcome := l.execute()
 	lostEarly := l.lost && !outcome.Started && outcome.Failure.Code != plan.Canary
 	if lostEarly && l.launcher != nil && c.end.Err() == nil {
@@ -59,13 +62,7 @@ func (l *link) execute() plan.Outcome {
 	if err != nil {
 		return plan.Outcome{Failure: plan.Fail(plan.Setup, "%v", err)}
 	}
-	defer l.conn.Close()
-	go l.watch()
-	outcome := l.converse()
-	close(l.over)
-	if !l.started.Load() && canaryIsThere(l.Plan) { // A run that ended early may not have told of it.
-		outcome.Failure = checkCanary(l.Plan, 0)
-	}
+	outcome := l.follow()
 	if maker := l.maker.Conn; maker != nil {
 		defer maker.Close()
 		// The gateway may ask it how the last connections ended, and must not wait for ever.
@@ -77,13 +74,28 @@ func (l *link) execute() plan.Outcome {
 	return outcome
 }
 
+// follow takes the job from its request to its end, and closes the connection.
+func (l *link) follow() plan.Outcome {
+	defer l.conn.Close()
+	go l.watch()
+	outcome := l.converse()
+	close(l.over)
+	if !l.started.Load() && canaryIsThere(l.Plan) { // A run that ended early may not have told of it.
+		outcome.Failure = checkCanary(l.Plan, 0)
+	}
+	return outcome
+}
+
 func (l *link) converse() plan.Outcome {
 	if err := l.request(); err != nil {
 		return l.lose(fmt.Errorf("send the plan: %w", err))
 	}
 	runtime.Gosched() // A helper in this process goes first, and the rest is done while it works.
 	l.meanwhile()
-	inspection := newInspection(l.Plan.Isolation)
+	var inspection inspection
+	if l.In == nil {
+		inspection = newInspection(l.Plan.Isolation)
+	}
 	for {
 		notice, parcel, err := wire.Receive[launcher.Notice](l.conn)
 		switch {
@@ -97,7 +109,11 @@ func (l *link) converse() plan.Outcome {
 				l.started.Store(true)
 				l.begin()
 				l.order(launcher.Order{Start: true})
-				go l.passSignals()
+				if l.Opens != nil {
+					l.Opens.open(l)
+				} else {
+					go l.passSignals()
+				}
 			}
 		case notice.Kind == launcher.Stopped && l.Stopped != nil:
 			l.Stopped()
@@ -120,8 +136,17 @@ func (l *link) pass(d plan.Denial) {
 	}
 }
 
+func (l *link) gatewayDenied(d plan.Denial) {
+	if l.Opens == nil || !l.Opens.deliver(d) {
+		l.Denied(d)
+	}
+}
+
 func (l *link) request() error {
 	req := launcher.Request{Plan: *l.Plan, Terminal: l.Terminal != nil}
+	if l.In != nil {
+		req.Plan = plan.Plan{Command: l.Plan.Command}
+	}
 	var fds []int
 	for i, file := range slices.Concat(l.files[:], l.passed, []*os.File{l.Terminal}) {
 		if file == nil {
@@ -139,6 +164,9 @@ func (l *link) request() error {
 // admit checks the held process, and opens its network.
 func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection inspection) *plan.Failure {
 	failure := checkCanary(l.Plan, notice.CanaryErrno)
+	if l.In != nil {
+		return failure // The rest was checked in its parent, and no process can undo it.
+	}
 	if failure == nil {
 		failure = inspection.check(notice.Pid)
 	}
@@ -159,7 +187,7 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 	if err != nil {
 		unix.Close(inside.DNS)
 	} else {
-		l.gateway, err = gateway.Start(grants, inside, l.Denied)
+		l.gateway, err = gateway.Start(grants, inside, l.gatewayDenied)
 	}
 	if err != nil {
 		return plan.Fail(plan.Setup, "open the run's network: %v", err)

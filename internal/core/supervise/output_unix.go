@@ -31,6 +31,9 @@ type output struct {
 	shared       bool
 	// atEnd, if not nil, is called if the command ends the stream while it runs.
 	atEnd func()
+	// leftover is Job.Leftover, for a standard stream with that number.
+	leftover func(*os.File, int)
+	number   int
 
 	buffer []byte
 	moved  int64
@@ -78,8 +81,22 @@ func (o *output) drain(fd int, limit int64) bool {
 	return true
 }
 
-// drainRest is for a dead tree. The pipe holds the rest, whoever else may have its other end.
-func (o *output) drainRest(fd int) { o.drain(fd, o.moved+4*largeBuffer) }
+// drainRest is for a command that has ended. The pipe holds the rest, whoever else may have its other end.
+func (o *output) drainRest(fd int) {
+	if o.leftover == nil {
+		o.drain(fd, o.moved+4*largeBuffer)
+		return
+	}
+	waiting, _ := unix.IoctlGetInt(fd, bytesInPipe) // What comes later is not this command's. If this fails, one read is.
+	o.drain(fd, o.moved+int64(waiting)+1)
+	if errors.Is(o.ended, errEnded) && !o.abandoned.Load() {
+		return
+	}
+	// Without a reader, a process in the background would get SIGPIPE.
+	if kept, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+		o.leftover(os.NewFile(uintptr(kept), "output"), o.number)
+	}
+}
 
 // carryFlood takes the pipe away from Go's poller, which wakes for every write.
 func (o *output) carryFlood(raw syscall.RawConn) (err error) {

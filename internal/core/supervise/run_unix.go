@@ -69,6 +69,8 @@ func Run(ctx context.Context, job *Job) Report {
 	case errors.As(cause, &failure):
 		report.Failure = plan.Fail(plan.Internal, "%v", cause)
 	case cause == nil, ranItsCourse, report.Failure != nil && report.Failure.Code == plan.Canary:
+	case errors.Is(cause, ErrClosed) && report.Started:
+		report.Exited, report.Code, report.Signal = report.Failure == nil, 0, 0
 	case errors.Is(cause, errSlowSetup):
 		report.Failure, report.Stalled = plan.Fail(plan.Setup, "set up the sandbox: not done after %v", job.SetupTime), true
 	case !errors.Is(cause, errTimedOut):

@@ -45,6 +45,9 @@ type streamFailure struct{ error }
 func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 	s = &streams{fail: fail}
 	s.dead, s.declareDead = context.WithCancel(context.Background())
+	if job.Opens != nil {
+		return s, nil
+	}
 	defer func() {
 		if err != nil {
 			s.finish(context.Background())
@@ -68,7 +71,7 @@ func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 		case fd == 2 && shared && tap == nil:
 			s.files[2] = s.files[1] // One pipe keeps their order.
 		default:
-			s.files[fd], err = s.addOutput(&output{to: w, tap: tap, shared: shared})
+			s.files[fd], err = s.addOutput(&output{to: w, tap: tap, shared: shared, number: fd, leftover: job.Leftover})
 			if err != nil {
 				return s, err
 			}

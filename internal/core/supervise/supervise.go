@@ -3,6 +3,7 @@
 package supervise
 
 import (
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -30,6 +31,12 @@ type Job struct {
 	Gate *Gate
 	// Inspector, if not nil, takes the connections to some of the granted hosts.
 	Inspector gateway.Inspector
+	// Opens is set for a plan with Guards.Session. The job has no streams, and lasts until it is cancelled.
+	Opens *Session
+	// In makes the job one command of a session. Of its plan, the helper then reads only the Command.
+	In *Session
+	// Leftover, if not nil, is given each output that a process still holds when the command has ended, and its writer's number.
+	Leftover func(pipe *os.File, fd int)
 	// SetupTime bounds everything before the command starts.
 	SetupTime time.Duration
 }
@@ -42,6 +49,9 @@ type Report struct {
 	Stalled bool
 	Wall    time.Duration
 }
+
+// ErrClosed, as the cause of a cancellation, ends a session without a failure.
+var ErrClosed = errors.New("the session was closed")
 
 // DefaultSetupTime is long enough for a host that is merely overloaded.
 const DefaultSetupTime = time.Minute

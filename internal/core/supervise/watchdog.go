@@ -42,6 +42,9 @@ func (l *link) watch() {
 			return
 		case <-end:
 			end, giveUp = nil, time.After(l.patience())
+			if l.launcher != nil {
+				checks.Reset(checkInterval)
+			}
 			go l.order(launcher.Order{Signal: unix.SIGKILL}) // A helper that does not read can block the write.
 		case <-giveUp:
 			l.abandoned.Store(true)
@@ -49,6 +52,9 @@ func (l *link) watch() {
 		case <-checks.C:
 			l.launcher.Resume()
 			owesAnswer := end == nil || !l.started.Load()
+			if !owesAnswer && l.Opens != nil {
+				checks.Stop() // An idle session uses no CPU. Each of its commands keeps its own watch.
+			}
 			if owesAnswer && l.launcher.Stuck(checkInterval/2) {
 				stuck++
 			} else {

@@ -188,8 +188,10 @@ func (c *command) account() {
 		for _, limit := range c.in.limits {
 			c.deny(plan.LimitHit(limit))
 		}
-		if len(c.in.limits) == 0 || !out.Started {
+		if !out.Started {
 			out.Failure = sessionEnded()
+		} else if len(c.in.limits) == 0 {
+			out.Failure = plan.Fail(plan.Canceled, "the command was killed, as its session has ended")
 		}
 	}
 }

@@ -109,7 +109,7 @@ func (s *session) serve(order *Order, fd int) {
 	c.live()
 }
 
-func sessionEnded() *plan.Failure { return plan.Fail(plan.Canceled, "the session has ended") }
+func sessionEnded() *plan.Failure { return plan.Fail(plan.Unavailable, "the session has ended") }
 
 func (s *session) admit(c *command) bool {
 	s.state.Lock()

@@ -1,0 +1,102 @@
+//go:build linux && (amd64 || arm64)
+
+package supervise
+
+import (
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/launcher"
+	"github.com/confine/confine/internal/core/linux/sys"
+	"github.com/confine/confine/internal/core/plan"
+	"github.com/confine/confine/internal/core/wire"
+)
+
+type sessionLink struct {
+	// sandbox is the link of the job that opened the session.
+	sandbox *link
+
+	mu      sync.Mutex
+	running map[*link]bool
+}
+
+func (s *Session) open(l *link) {
+	s.sandbox = l
+	s.Opened()
+}
+
+// connect gives the helper an order, and returns the socket on which that goes on.
+func (s *Session) connect(order launcher.Order) (*wire.Conn, error) {
+	pair, err := wire.Pair()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(pair[1])
+	if err := wire.Send(s.sandbox.conn, &order, pair[1]); err != nil {
+		unix.Close(pair[0])
+		return nil, err
+	}
+	return wire.Open(pair[0])
+}
+
+func (s *Session) execute(l *link) plan.Outcome {
+	var err error
+	l.launcher, l.gateway = s.sandbox.launcher, s.sandbox.gateway
+	l.conn, err = s.connect(launcher.Order{Command: true})
+	if err != nil {
+		return plan.Outcome{Failure: plan.Fail(plan.Setup, "reach the session: %v", err)}
+	}
+	s.setRunning(l, true)
+	defer s.setRunning(l, false)
+	return l.follow()
+}
+
+func (s *Session) setRunning(l *link, running bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running == nil {
+		s.running = map[*link]bool{}
+	}
+	if running {
+		s.running[l] = true
+	} else {
+		delete(s.running, l)
+	}
+}
+
+// deliver gives a refusal of the gateway's to the commands that are running, and reports whether there is one.
+func (s *Session) deliver(d plan.Denial) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for l := range s.running {
+		l.Denied(d)
+	}
+	return len(s.running) > 0
+}
+
+// NewTerminal makes one of the sandbox's own pseudo-terminals, which its processes can open by name.
+func (s *Session) NewTerminal() (master, slave *os.File, err error) {
+	conn, err := s.connect(launcher.Order{Terminal: true})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer conn.Close()
+	errno, parcel, err := wire.Receive[syscall.Errno](conn)
+	if err != nil {
+		return nil, nil, err
+	} else if len(parcel.FDs) == 0 {
+		return nil, nil, *errno
+	}
+	var peer int64
+	if err = unix.IoctlSetPointerInt(parcel.FDs[0], unix.TIOCSPTLCK, 0); err == nil {
+		peer, err = sys.Numbers(unix.SYS_IOCTL, uint64(parcel.FDs[0]), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
+	}
+	if err != nil {
+		parcel.Close()
+		return nil, nil, err
+	}
+	return os.NewFile(uintptr(parcel.FDs[0]), "terminal's master"), os.NewFile(uintptr(peer), "terminal"), nil
+}
