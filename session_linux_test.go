@@ -411,3 +411,24 @@ func BenchmarkSessionRun(b *testing.B) {
 		})
 	}
 }
+
+func TestAnIdleSessionIsNeverWoken(t *testing.T) {
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		s := open(t, confine.Command{Root: testenv.TempDir(t), Backend: backend, Limits: confine.Limits{MaxMemory: 64 << 20, MaxCPU: time.Minute}})
+		mustRun(t, s, script(`true`))
+		threads := fmt.Sprintf("/proc/%d/task/*/schedstat", launcherPid(t, backend))
+		times := func() (all string) {
+			names, _ := filepath.Glob(threads)
+			for _, name := range names {
+				text, _ := os.ReadFile(name)
+				all += string(text)
+			}
+			return all
+		}
+		waitUntil(t, "the helper sleeps for longer than it does between samples", func() bool {
+			before := times()
+			time.Sleep(300 * time.Millisecond)
+			return before != "" && times() == before
+		})
+	})
+}

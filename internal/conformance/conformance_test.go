@@ -40,6 +40,8 @@ func hostsFor(backend confine.Backend) []host {
 		hosts = append(hosts, host{fmt.Sprint("abi-", abi), plan.Handicap{LandlockABI: abi}})
 	}
 	hosts = append(hosts,
+		host{"session", plan.Handicap{}},
+		host{"session-abi-2", plan.Handicap{LandlockABI: 2}},
 		host{"no-listener", plan.Handicap{NoListener: true}},
 		host{"abi-2-no-listener", plan.Handicap{LandlockABI: 2, NoListener: true}},
 		host{"no-borrowing", plan.Handicap{NoBorrowing: true}},
@@ -75,13 +77,20 @@ func TestConformanceAsUser(t *testing.T) {
 	}
 }
 
+// aboutTheEnd are the cases about processes that outlive the command, which a session leaves alone.
+var aboutTheEnd = regexp.MustCompile(`^results/(output-after-the-end|.*-straggler-named)$`)
+
 func verifyAll(t *testing.T) {
 	chosen := regexp.MustCompile(os.Getenv(casesVar))
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		for _, h := range hostsFor(backend) {
 			t.Run(h.name, func(t *testing.T) {
 				t.Parallel()
-				setup := Setup{Backend: backend, Handicap: h.handicap, Quick: h.name != "native" && h.name != "no-tracing", Only: chosen.MatchString}
+				setup := Setup{Backend: backend, Handicap: h.handicap, Quick: !slices.Contains([]string{"native", "no-tracing", "session"}, h.name), Only: chosen.MatchString}
+				if strings.HasPrefix(h.name, "session") {
+					setup.InSession = true
+					setup.Only = func(name string) bool { return chosen.MatchString(name) && !aboutTheEnd.MatchString(name) }
+				}
 				checkReport(t, Verify(t.Context(), setup), h, chosen.String() == "")
 			})
 		}

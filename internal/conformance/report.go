@@ -24,6 +24,8 @@ const ReportVersion = 1
 type Setup struct {
 	Backend  confine.Backend
 	Handicap plan.Handicap
+	// InSession runs each command in a session, which is opened for it and then closed.
+	InSession bool `json:"-"`
 	// Quick leaves out the cases that take much time or memory.
 	Quick bool
 	// Only, if set, chooses cases by name.
@@ -50,6 +52,9 @@ func (s Setup) newReport(system string) Report {
 	var handicaps []string
 	if abi := s.Handicap.LandlockABI; abi != 0 {
 		handicaps = append(handicaps, fmt.Sprint("Landlock ABI ", abi))
+	}
+	if s.InSession {
+		handicaps = append(handicaps, "in a session")
 	}
 	if s.Handicap.NoTracing {
 		handicaps = append(handicaps, "no ptrace")

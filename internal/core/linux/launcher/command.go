@@ -187,6 +187,8 @@ func (c *command) account() {
 		<-c.in.over
 		for _, limit := range c.in.limits {
 			c.deny(plan.LimitHit(limit))
+			whole := &c.in.outcome // It is the session that has passed the limit.
+			out.CPU, out.PeakMemory, out.MemoryMethod = whole.CPU, whole.PeakMemory, whole.MemoryMethod
 		}
 		if !out.Started {
 			out.Failure = sessionEnded()

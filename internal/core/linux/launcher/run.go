@@ -220,7 +220,7 @@ func (r *run) tend(b *sandbox, launchCode forkvm.Code) {
 		r.watch.Start()
 		r.follow(b, launchCode)
 	} else {
-		r.watch.Tree, r.watch.Traced = b.broker.Tracer().Processes, true
+		r.watch.Tree, r.watch.Traced, r.watch.Births = b.broker.Tracer().Processes, true, b.broker.Tracer().Births()
 		r.watch.Start()
 		if newReporter != nil {
 			r.reporter = newReporter(broker.Run{Plan: &r.Plan.Sandbox, Born: b.broker.Tracer().Born, Denied: r.deny})

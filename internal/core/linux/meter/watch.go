@@ -30,6 +30,9 @@ type Watch struct {
 	Cgroup *Cgroup
 	// Exceeded is called at most once, and must end the run.
 	Exceeded func(plan.Feature)
+	// Births is set for a traced session, and has a token whenever a process has been born.
+	// While the spawner is alone, no sample is taken.
+	Births <-chan struct{}
 
 	stop, done chan struct{}
 
@@ -78,7 +81,21 @@ func (w *Watch) run() {
 		began := time.Now()
 		w.sample()
 		pause = min(max(minPause, pauseFactor*time.Since(began)), maxPause)
+		if w.isAtRest() {
+			select {
+			case <-w.stop:
+			case <-w.Births:
+			}
+		}
 	}
+}
+
+func (w *Watch) isAtRest() bool {
+	if w.Births == nil {
+		return false
+	}
+	live, _ := w.Tree()
+	return len(live) == 1
 }
 
 func (w *Watch) sample() {

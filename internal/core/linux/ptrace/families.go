@@ -12,12 +12,16 @@ import (
 type families struct {
 	// spawner forks the commands, and gets no signal.
 	spawner sys.Tracee
+	births  chan struct{}
 	// ended is guarded by the tracer's mu.
 	ended map[sys.Family]bool
 }
 
 // SetSpawner names a session's first process. Call it before Run.
-func (t *Tracer) SetSpawner(pid int) { t.spawner = sys.Tracee(pid) }
+func (t *Tracer) SetSpawner(pid int) { t.spawner, t.births = sys.Tracee(pid), make(chan struct{}, 1) }
+
+// Births has a token whenever a session has gained a process. It is nil in any other run.
+func (t *Tracer) Births() <-chan struct{} { return t.births }
 
 // IsSpawner reports whether the target of a signal is a session's first process, or its group.
 func (t *Tracer) IsSpawner(target int) bool {
@@ -35,7 +39,12 @@ func (t *Tracer) EndFamily(family sys.Family) {
 	t.ended[family] = true
 }
 
-func (t *Tracer) killIfEnded(pid int) {
+// noteBirth is called with the tracer's mu held.
+func (t *Tracer) noteBirth(pid int) {
+	select {
+	case t.births <- struct{}{}:
+	default:
+	}
 	if len(t.ended) == 0 {
 		return
 	}

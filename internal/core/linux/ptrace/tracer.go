@@ -160,7 +160,7 @@ func (t *Tracer) admit(id sys.Tracee) *Thread {
 	if unix.Tgkill(int(id), int(id), 0) == nil {
 		t.mu.Lock()
 		t.processes[int(id)] = true
-		t.killIfEnded(int(id))
+		t.noteBirth(int(id))
 		t.mu.Unlock()
 	}
 	return th
