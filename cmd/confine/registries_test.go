@@ -41,10 +41,7 @@ import (
 // TestRegistries runs each transcript in testdata/registries on both backends.
 // In them, "run" is "confine run" on that backend, and the project lies in the home folder.
 func TestRegistries(t *testing.T) {
-	binary := testenv.Binary(t)
-	if proxy := filepath.Join(filepath.Dir(binary), "confined"); os.Rename(testenv.Command(t, "confined"), proxy) != nil {
-		t.Fatalf("make %s", proxy)
-	}
+	binary := testenv.BinaryWithProxy(t)
 	home, _ := os.UserHomeDir() // Without a home there is no rustup to find.
 	for _, backend := range []confine.Backend{confine.BackendNamespace, confine.BackendLandlock} {
 		t.Run(string(backend), func(t *testing.T) {

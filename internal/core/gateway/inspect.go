@@ -76,19 +76,15 @@ func (o Outlet) mayReach(ctx context.Context, to Host, w Watched) bool {
 		return false
 	case to == w.Host, isLocal(to) && within(w.Host.name, "localhost"): // These names share a listener.
 		return true
-	case !w.AtItsAddresses:
+	case !w.AtItsAddresses, to.name != "" && !isLocal(to): // Unrelated names share addresses.
 		return false
 	}
 	found := o.addresses(ctx, w.Host)
 	if failed, ok := errors.AsType[*net.DNSError](found.err); found.err != nil && (!ok || !failed.IsNotFound) && !o.router.upstream.carries(w.Host) {
-		return to.name == "" || isLocal(to) // While the resolver fails, any address may be the name's.
+		return true // While the resolver fails, any address may be the name's.
 	}
 	return slices.ContainsFunc(found.addrs, func(a checkedAddr) bool {
-		if isLocal(to) {
-			return isLocalhostAddr(a.Addr)
-		}
-		// Unrelated names share public addresses. A name for a private one is an alias.
-		return a.Addr == to.addr || to.name != "" && a.internal && slices.Contains(o.addresses(ctx, to).addrs, a)
+		return a.Addr == to.addr || isLocal(to) && isLocalhostAddr(a.Addr)
 	})
 }
 

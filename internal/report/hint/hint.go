@@ -65,6 +65,10 @@ func (l *List) Objection(target, hint string) Why {
 		return l.toPath(flag, value)
 	case "--allow-host":
 		return toHost(hostOf(value))
+	case "--allow-http":
+		_, target, _ := strings.Cut(value, " ")
+		host, _, _ := strings.Cut(target, "/")
+		return toHost(hostOf(host))
 	case "--allow-network":
 		return toNetwork(hostOf(target))
 	}

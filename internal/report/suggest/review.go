@@ -78,6 +78,8 @@ func review(denial confine.Denial, never *hint.List) (grant, error) {
 		g.value, err = checkPath(g)
 	case settings.AllowHost:
 		err = checkHost(value)
+	case settings.AllowHTTP:
+		err = checkRequest(g)
 	case settings.PrivateTmp, settings.AllowNetwork:
 		g.value = "true"
 	case settings.AllowPort:
@@ -99,6 +101,16 @@ func review(denial confine.Denial, never *hint.List) (grant, error) {
 		return g, errBadHint
 	}
 	return g, nil
+}
+
+// checkRequest accepts a rule only for the very request that was denied.
+func checkRequest(g grant) error {
+	method, target, _ := strings.Cut(g.value, " ")
+	host, _, hasPath := strings.Cut(target, "/")
+	if !hasPath || strings.Contains(g.value, "*") || strings.ReplaceAll(g.cause.Target, "*", "%2A") != target+" ("+method+")" {
+		return errBadHint
+	}
+	return checkHost(host)
 }
 
 // checkPath returns the path to grant, with links resolved as they are now.

@@ -42,13 +42,14 @@ func TestTheSmallestPolicy(t *testing.T) {
 		[2]string{"/srv/ab", "--read /srv/ab"},
 		[2]string{`/srv/it's "b"\`, `--write '/srv/it'\''s "b"\'`},
 		[2]string{"example.org:8443", "--allow-host example.org:8443"},
+		[2]string{"a.test:443/a (GET)", "--allow-http 'GET a.test:443/a'"},
 		[2]string{"127.0.0.1:5432", "--allow-port 5432"},
 		[2]string{"/tmp/x", "--private-tmp"},
 		[2]string{"maxProcs", "--max-procs 100"},
 	)
 	want := confine.Command{
 		Policy: confine.Policy{Write: []string{"/srv/a", `/srv/it's "b"\`}, Read: []string{"/srv/ab"},
-			AllowHosts: []string{"example.org:8443"}, AllowPorts: []int{5432}, PrivateTmp: true},
+			AllowHTTP: []string{"GET a.test:443/a"}, AllowHosts: []string{"example.org:8443"}, AllowPorts: []int{5432}, PrivateTmp: true},
 		Limits: confine.Limits{MaxProcs: 100},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -95,6 +96,10 @@ func TestWhatIsNeverProposed(t *testing.T) {
 		{"x", "--backend disabled"},
 		{"x", "--allow-host '*.org'"},
 		{"x", "--allow-port 0"},
+		{"a.test:443/a (GET)", "--allow-http 'GET a.test:443/b'"},
+		{"a.test:443/** (GET)", "--allow-http 'GET a.test:443/**'"},
+		{"169.254.0.1:80/a (GET)", "--allow-http 'GET 169.254.0.1:80/a'"},
+		{"x", "--secret TOKEN@a.test"},
 		{"x", "--max-procs -1"},
 		{"x", "--allow-host 169.254.0.1:80"},
 		{"/run/made-up/docker.sock", "--allow-socket /run/made-up/docker.sock"},

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/tree"
@@ -32,7 +33,27 @@ func checkCeiling(policy confine.Policy, private []string) error {
 
 // GrantsPorts reports whether jobs may connect to any TCP port.
 func (r *Runner) GrantsPorts() bool {
-	return len(r.ceiling.Policy.AllowPorts)+len(r.ceiling.Policy.AllowHosts) > 0
+	return len(r.ceiling.Policy.AllowPorts)+len(hostGrants(r.ceiling.Policy)) > 0
+}
+
+// hostGrant is a HOST[:PORT], and the flag that allows it.
+type hostGrant struct{ host, flag string }
+
+func hostGrants(policy confine.Policy) (grants []hostGrant) {
+	for _, host := range policy.AllowHosts {
+		grants = append(grants, hostGrant{host, "--allow-host " + host})
+	}
+	for _, text := range policy.Secrets {
+		_, host, _ := strings.Cut(text, "@")
+		grants = append(grants, hostGrant{host, "--secret for " + host})
+	}
+	for _, rule := range policy.AllowHTTP {
+		start, _, _ := strings.Cut(rule, "/")
+		if words := strings.Fields(start); len(words) == 2 { // Any other rule refuses every job.
+			grants = append(grants, hostGrant{words[1], "--allow-http for " + words[1]})
+		}
+	}
+	return grants
 }
 
 // CheckPorts refuses a ceiling that grants any of the service's ports. The
@@ -43,9 +64,9 @@ func (r *Runner) CheckPorts(service []int) error {
 		if slices.Contains(r.ceiling.Policy.AllowPorts, port) {
 			return fmt.Errorf(refusal, "--allow-port "+strconv.Itoa(port), port)
 		}
-		for _, host := range r.ceiling.Policy.AllowHosts {
-			if covers(host, port) {
-				return fmt.Errorf(refusal, "--allow-host "+host, port)
+		for _, grant := range hostGrants(r.ceiling.Policy) {
+			if covers(grant.host, port) {
+				return fmt.Errorf(refusal, grant.flag, port)
 			}
 		}
 	}
