@@ -4,7 +4,7 @@
 package secret
 
 import (
-	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net"
@@ -78,7 +78,7 @@ func (p *Policy) addSecret(text string, lookup func(string) (string, bool)) erro
 		return fmt.Errorf("use --secret %s: no header can carry its value, which has a control character, or a space at one end", name)
 	}
 	if !slices.ContainsFunc(p.Secrets, func(s Secret) bool { return s.Name == name }) {
-		p.Secrets = append(p.Secrets, Secret{name, value, placeholder(len(value))})
+		p.Secrets = append(p.Secrets, Secret{name, value, placeholder(name, len(value))})
 	}
 	for _, port := range ports {
 		site := p.site(host, port)
@@ -146,12 +146,13 @@ func isControl(r rune) bool { return r < ' ' || r == 0x7f }
 
 // placeholder is as long as the value if it can be, so that a response keeps
 // its length. It needs no escaping in a URL, a shell or a file of settings.
-func placeholder(length int) string {
+// It is the same in every run, as programs save a key, or the approval of one.
+func placeholder(name string, length int) string {
 	const shortest = 20
 	length = max(length, shortest)
 	text := "confine_"
 	for len(text) < length {
-		text += strings.ToLower(rand.Text())
+		text += fmt.Sprintf("%x", sha256.Sum256([]byte(text+name)))
 	}
 	return text[:length]
 }
