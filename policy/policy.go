@@ -27,7 +27,8 @@ func File(path string) Source { return Source{key: settings.Policy, name: path} 
 
 // Preset is one of [Presets]. It finds the caller's toolchain, turns the
 // scratch folder on and, if there is a root, makes a cache for it in the
-// caller's cache folder.
+// caller's cache folder. A coding agent's preset also allows its provider's
+// hosts, and adds the caller's key to Policy.Secrets.
 func Preset(name string) Source { return Source{key: settings.Preset, name: name} }
 
 // Presets lists the names that [Preset] takes.
@@ -45,7 +46,7 @@ func Project() Source { return Source{project: true} }
 // wins. After an error cmd is unchanged.
 func Apply(cmd *confine.Command, sources ...Source) error {
 	req := settings.Request{
-		Defaults:    confine.Command{Policy: cmd.Policy},
+		Defaults:    confine.Command{Policy: cmd.Policy, Env: cmd.Env},
 		ProjectRoot: cmd.Root,
 		Refused:     []settings.Key{settings.JSON, settings.Report, settings.Events, settings.PassFD, settings.Overlay},
 	}

@@ -32,6 +32,11 @@ func siteOf(cmd confine.Command) toolchain.Site {
 		Hide:    absolute(policy.Hide),
 		Memo:    toolchain.NewMemo(),
 	}
+	site.OpenNetwork = policy.AllowNetwork
+	for _, secret := range policy.Secrets {
+		name, _, _ := strings.Cut(secret, "@")
+		site.Secrets = append(site.Secrets, name)
+	}
 	site.Variables = map[string]string{}
 	for _, pair := range cmd.Env {
 		name, value, _ := strings.Cut(pair, "=")
@@ -123,6 +128,7 @@ func (r *Resolved) addKit(name string, kit toolchain.Kit, site toolchain.Site, o
 		}
 	}
 	add(Read, kit.Read)
+	add(Secret, kit.Secrets)
 	add(Hide, kit.Hide)
 	add(Tolerate, kit.Tolerate)
 	r.Warnings = distinct(append(r.Warnings, kit.Warnings...))

@@ -2,12 +2,12 @@ package toolchain
 
 import (
 	"cmp"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/confine/confine/internal/core/resolve"
+	"syscall"
 )
 
 // The coding agents.
@@ -24,8 +24,9 @@ type agent struct {
 	folder string
 	// mover is the variable that moves the state, and below is where it then lies in the folder named.
 	mover, below string
-	// settings holds the files that a new state folder starts with.
-	settings map[string]string
+	// settings names a file in the state, and revise returns what it should hold in place of old.
+	settings string
+	revise   func(old string, to endpoint) string
 	api      api
 }
 
@@ -36,29 +37,29 @@ var agents = map[Name]agent{
 	},
 	Codex: {
 		program: "codex", folder: ".codex", mover: "CODEX_HOME",
-		settings: map[string]string{"config.toml": codexSettings},
-		api:      api{"api.openai.com", "OPENAI_BASE_URL", []string{"OPENAI_API_KEY", "CODEX_API_KEY"}},
+		settings: "config.toml", revise: codexSettings,
+		api: api{"api.openai.com", "OPENAI_BASE_URL", []string{"CODEX_API_KEY", "OPENAI_API_KEY"}},
 	},
 	GeminiCLI: {
 		program: "gemini", folder: ".gemini", mover: "GEMINI_CLI_HOME", below: ".gemini",
-		settings: map[string]string{"settings.json": geminiSettings},
-		api:      api{"generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", []string{"GEMINI_API_KEY"}},
+		settings: "settings.json", revise: geminiSettings,
+		api: api{"generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", []string{"GEMINI_API_KEY"}},
 	},
 }
 
-const codexSettings = `# Codex's own sandbox cannot start inside confine.
-sandbox_mode = "danger-full-access"
-check_for_update_on_startup = false
-
-[analytics]
-enabled = false
-`
-
-const geminiSettings = `{
+const geminiDefaults = `{
   "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
   "privacy": {"usageStatisticsEnabled": false}
 }
 `
+
+// geminiSettings fills a new file. With a base URL, Gemini CLI does not choose the key by itself.
+func geminiSettings(old string, to endpoint) string {
+	if old == "" && to.baseURL != "" && to.key != "" {
+		return "{\n" + `  "security": {"auth": {"selectedType": "gemini-api-key"}},` + geminiDefaults[1:]
+	}
+	return cmp.Or(old, geminiDefaults)
+}
 
 // IsAgent reports whether n is a coding agent. Its kit grants hosts and keys, so
 // it is used only when it is named.
@@ -67,29 +68,49 @@ func (n Name) IsAgent() bool {
 	return found
 }
 
-// agent reads nothing from the state folder, which runs write.
+// agent takes no grant from the state folder, which runs write.
 func (s Site) agent(a agent, kit *Kit) {
 	volta := s.existing(cmp.Or(os.Getenv("VOLTA_HOME"), s.home(".volta")))
 	managed := []string{s.nvmDefault(), join(volta, "bin")}
 	node := s.program("node", managed...)
 	bin := s.program(a.program, append(managed, s.home(".local/bin"), s.home(".npm-global/bin"))...)
-	install := s.agentInstall(bin, a.program)
-	kit.Values = map[string]string{"install": install, "node": s.install(node, "node"), "volta": volta}
+	kit.Values = map[string]string{"home": s.Home, "install": s.agentInstall(bin, a.program), "node": s.install(node, "node"), "volta": volta}
 	kit.Bin = []string{bin, node}
-	s.addAPI(a.api, kit)
-	s.hideOwnState(a, kit, install, bin)
+	to := s.addAPI(a.api, kit)
+	s.hideOwnState(a, kit)
 
-	if s.Cache == "" {
-		for name, content := range a.settings {
-			kit.HomeFiles[a.folder+"/"+name] = content
+	if s.Cache != "" {
+		kit.Read = append(kit.Read, s.Cache) // It lies in a credential store.
+		kit.set(a.mover, s.Cache)
+	}
+	switch {
+	case a.settings == "":
+	case s.Cache == "":
+		kit.HomeFiles[a.folder+"/"+a.settings] = a.revise("", to)
+	default:
+		kit.Seed = func(state *os.Root) {
+			rewrite(state, filepath.Join(a.below, a.settings), func(old string) string { return a.revise(old, to) })
 		}
+	}
+}
+
+// rewrite replaces a small regular file in state, or makes it. After a failure
+// the agent has the settings that it had.
+func rewrite(state *os.Root, name string, revise func(old string) string) {
+	file, err := state.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		create(state, name, revise(""))
 		return
 	}
-	kit.Read = append(kit.Read, s.Cache) // It lies in a credential store.
-	kit.set(a.mover, s.Cache)
-	kit.Seed = func(state *os.Root) {
-		for name, content := range a.settings {
-			create(state, filepath.Join(a.below, name), content)
+	old := readRegular(file, maxConfig)
+	if old == nil || len(old) == maxConfig {
+		return
+	}
+	if text := revise(string(old)); text != string(old) {
+		next := name + "." + rand.Text()
+		create(state, next, text)
+		if info, err := state.Lstat(next); err != nil || info.Size() != int64(len(text)) || state.Rename(next, name) != nil {
+			_ = state.Remove(next) // It may not have been made.
 		}
 	}
 }
@@ -107,46 +128,24 @@ func (s Site) agentInstall(bin, program string) string {
 	return cmp.Or(s.install(bin, program), real)
 }
 
-// hideOwnState hides the folders that the agent has when it runs unconfined. They
-// hold every project's transcripts, and settings that often include a key.
-func (s Site) hideOwnState(a agent, kit *Kit, needed ...string) {
-	var kept []string
-	for _, path := range slices.Concat(needed, s.Read, s.Write, []string{s.Root, s.Cache}) {
-		if real, err := filepath.EvalSymlinks(path); err == nil && path != "" {
-			kept = append(kept, real)
-		}
-	}
+// hideOwnState hides the settings and history that the agent has when it runs unconfined,
+// as they often include a key. It names files alone: on landlock, the folders above a
+// hidden folder cannot be listed, and agents and build tools list them all.
+func (s Site) hideOwnState(a agent, kit *Kit) {
+	asked := slices.Concat(s.Read, s.Write, []string{s.Root, s.Cache})
 	for _, dir := range []string{s.home(a.folder), join(s.expandHome(os.Getenv(a.mover)), a.below)} {
-		real, err := filepath.EvalSymlinks(dir)
-		if err != nil || s.existing(dir) == "" || holdsHome(real) {
+		isDir := func(path string) bool { return sameName(path, dir) }
+		if s.existing(dir) == "" || isDir(s.Home) || slices.ContainsFunc(asked, isDir) {
 			continue
 		}
-		// An agent looks for a project's settings in every folder above it, the home included.
-		kit.Tolerate = append(kit.Tolerate, real)
-		kit.Hide = append(kit.Hide, allBut(real, kept)...)
-	}
-}
-
-func holdsHome(dir string) bool {
-	return slices.ContainsFunc(resolve.Homes(), func(home string) bool {
-		real, err := filepath.EvalSymlinks(home)
-		return err == nil && Within(real, dir)
-	})
-}
-
-// allBut returns the fewest paths that cover dir and leave out what is kept.
-func allBut(dir string, kept []string) (paths []string) {
-	if !slices.ContainsFunc(kept, func(path string) bool { return Within(path, dir) }) {
-		return []string{dir}
-	}
-	if slices.Contains(kept, dir) {
-		return nil
-	}
-	list, _ := os.ReadDir(dir) // The run cannot list it either.
-	for _, entry := range list {
-		if entry.IsDir() || entry.Type().IsRegular() {
-			paths = append(paths, allBut(filepath.Join(dir, entry.Name()), kept)...)
+		for _, name := range entries(dir) {
+			path := filepath.Join(dir, name)
+			info, err := os.Stat(path)
+			isAsked := slices.ContainsFunc(asked, func(other string) bool { return sameName(other, path) })
+			// Markdown files are instructions, which the agent looks for above the project.
+			if err == nil && info.Mode().IsRegular() && s.Paths.Unchanged(path) && !isAsked && filepath.Ext(name) != ".md" {
+				kit.Hide = append(kit.Hide, path)
+			}
 		}
 	}
-	return paths
 }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 )
@@ -18,38 +19,64 @@ type api struct {
 	keys    []string
 }
 
+// endpoint is what a run was given of an api. Either field may be empty.
+type endpoint struct {
+	baseURL string
+	// key is the first variable that holds a key in the run.
+	key string
+}
+
 // addAPI allows the server that the caller's agent would use, and binds the caller's
 // keys to it alone: a gateway's key is not for the provider.
-func (s Site) addAPI(a api, kit *Kit) {
-	server := &url.URL{Scheme: "https", Host: a.host}
-	if address := s.variable(a.baseURL); address != "" {
-		var err error
-		server, err = url.Parse(address)
-		if err != nil || !isPlainURL(server) {
-			// The value may hold a password, so it is not quoted.
-			kit.Err = fmt.Errorf("%s is not an http or https address of one host, with no user or query: correct or unset it", a.baseURL)
-			return
-		}
-		kit.set(a.baseURL, address)
+func (s Site) addAPI(a api, kit *Kit) (to endpoint) {
+	address := strings.TrimSpace(s.variable(a.baseURL))
+	server, err := url.Parse(cmp.Or(address, "https://"+a.host))
+	if err != nil || !isPlainURL(server) {
+		// The value may hold a password, so it is not quoted.
+		kit.Err = fmt.Errorf("%s is not an http or https address of one host, with no user or query: correct or unset it", a.baseURL)
+		return to
 	}
-	port := cmp.Or(server.Port(), map[string]string{"http": "80", "https": "443"}[server.Scheme])
-	target := net.JoinHostPort(server.Hostname(), port)
+	if address != "" {
+		to.baseURL = server.String()
+		kit.set(a.baseURL, to.baseURL)
+	}
+	target := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), defaultPorts[server.Scheme]))
 	kit.Values["api"] = target
 
+	obstacle := s.secretObstacle(server)
 	for _, key := range a.keys {
-		_, named := s.Variables[key]
+		value, named := s.Variables[key]
 		switch {
+		case slices.Contains(s.Secrets, key), value != "":
+			to.key = cmp.Or(to.key, key)
 		case named || os.Getenv(key) == "":
-		case server.Scheme == "https":
+		case obstacle == "":
+			to.key = cmp.Or(to.key, key)
 			kit.Secrets = append(kit.Secrets, key+"@"+target)
 		default:
-			kit.Warnings = append(kit.Warnings, fmt.Sprintf("%s is not passed, as %s is not https: --env %[1]s gives the run its value", key, a.baseURL))
+			kit.Warnings = append(kit.Warnings, fmt.Sprintf("%s is not passed, as %s; --env %[1]s would let the run read it", key, obstacle))
 		}
 	}
+	return to
+}
+
+var defaultPorts = map[string]string{"http": "80", "https": "443"}
+
+// secretObstacle says why no key for server can be a secret, or returns nothing.
+func (s Site) secretObstacle(server *url.URL) string {
+	switch {
+	case runtime.GOOS != "linux":
+		return "secrets need Linux"
+	case s.OpenNetwork:
+		return "secrets do not work with --allow-network"
+	case server.Scheme != "https":
+		return "secrets need an https address"
+	}
+	return ""
 }
 
 func isPlainURL(u *url.URL) bool {
-	return slices.Contains([]string{"http", "https"}, u.Scheme) && u.Hostname() != "" && !strings.Contains(u.Host, "*") && u.User == nil && u.RawQuery == ""
+	return defaultPorts[u.Scheme] != "" && u.Hostname() != "" && !strings.Contains(u.Host, "*") && u.User == nil && u.RawQuery == ""
 }
 
 // variable returns the value that the caller gives the run, or else has.

@@ -45,8 +45,11 @@ type Site struct {
 	Paths *resolve.Derived
 	// Read, Write and Hide hold the absolute paths that the caller grants and hides by name.
 	Read, Write, Hide []string
-	// Variables holds what the caller sets in the run. A secret's value is empty.
+	// Variables holds what the caller sets in the run, and Secrets the names of its secrets.
 	Variables map[string]string
+	Secrets   []string
+	// OpenNetwork reports that the run has the host's whole network.
+	OpenNetwork bool
 	// Memo is shared by the kits of one run.
 	Memo *Memo
 }

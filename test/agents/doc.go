@@ -1,0 +1,3 @@
+// Package agents tests the presets for coding agents with the real programs,
+// against mocks of their providers, in a network namespace with no route out.
+package agents
