@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -28,6 +29,7 @@ const (
 type query struct {
 	header   dnsmessage.Header
 	question dnsmessage.Question
+	client   net.Addr
 }
 
 func parseQuery(packet []byte) (q query, ok bool) {
@@ -87,7 +89,7 @@ func (g *Gateway) serveDNS() error {
 					return
 				}
 				tag := slices.Clone(packet[:g.inside.DNSTag])
-				g.answer(packet[len(tag):n], &waiting, func(reply []byte) {
+				g.answer(packet[len(tag):n], askerOf(client, tag), &waiting, func(reply []byte) {
 					_ = unix.Sendto(int(fd), append(tag, reply...), unix.MSG_NOSIGNAL, client) // A client asks again if a reply is lost.
 				})
 			}
@@ -102,12 +104,23 @@ func (g *Gateway) serveDNS() error {
 	return nil
 }
 
+// askerOf returns the port that a query came from. A tag ends in it.
+func askerOf(from unix.Sockaddr, tag []byte) net.Addr {
+	if in, ok := from.(*unix.SockaddrInet4); ok {
+		return &net.UDPAddr{Port: in.Port}
+	} else if len(tag) < 2 {
+		return nil
+	}
+	return &net.UDPAddr{Port: int(binary.BigEndian.Uint16(tag[len(tag)-2:]))}
+}
+
 // answer replies to one packet: at once, or else from a goroutine in waiting.
-func (g *Gateway) answer(packet []byte, waiting *sync.WaitGroup, send func([]byte)) {
+func (g *Gateway) answer(packet []byte, client net.Addr, waiting *sync.WaitGroup, send func([]byte)) {
 	q, ok := parseQuery(packet)
 	if !ok {
 		return
 	}
+	q.client = client
 	asked := strings.TrimSuffix(q.question.Name.String(), ".")
 	name, err := parseName(asked)
 	switch {
@@ -147,7 +160,7 @@ func (g *Gateway) replyAllowed(q query, name string) []byte {
 		if err == nil {
 			addr, err := g.standIn(name)
 			if err != nil {
-				g.relay.report(err)
+				g.relay.report(q.client, err)
 				return q.reply(dnsmessage.RCodeServerFailure)
 			}
 			return q.reply(dnsmessage.RCodeSuccess, addr)
@@ -173,21 +186,26 @@ type queryCounts [3]int
 // reportLookup reports a refused query, unless it is part of a lookup that has
 // been reported: a client asks for each type of record apart.
 func (g *Gateway) reportLookup(q query, err error) {
-	refused, _ := errors.AsType[refusal](err) // Any other error is not reported.
+	refused, ok := errors.AsType[refusal](err)
+	if !ok {
+		return
+	}
+	who, deny := g.relay.listenerFor(q.client)
+	key := who + refused.Target
 	kind := 1 + slices.Index([]dnsmessage.Type{dnsmessage.TypeA, dnsmessage.TypeAAAA}, q.question.Type)
 	g.mu.Lock()
-	counts := g.refusals[refused.Target]
+	counts := g.refusals[key]
 	if counts == nil {
 		counts = new(queryCounts)
 	}
 	if len(g.refusals) < maxNames {
-		g.refusals[refused.Target] = counts
+		g.refusals[key] = counts
 	}
 	isNew := counts[kind] == slices.Max(counts[:])
 	counts[kind]++
 	g.mu.Unlock()
 	if isNew {
-		g.relay.report(err)
+		deny(refused.Denial)
 	}
 }
 

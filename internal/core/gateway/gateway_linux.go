@@ -35,7 +35,7 @@ type Gateway struct {
 	standIns map[string]netip.Addr
 	names    map[netip.Addr]string
 	last     netip.Addr // the latest stand-in
-	// refusals counts the queries of each type that have been refused for a target.
+	// refusals counts the queries of each type that have been refused for a target and a listener.
 	refusals map[string]*queryCounts
 }
 
@@ -63,6 +63,7 @@ func start(router *router, inside Inside, deny func(plan.Denial)) (*Gateway, err
 		lookups:  make(chan struct{}, maxLookups),
 		standIns: map[string]netip.Addr{}, names: map[netip.Addr]string{}, last: standInRange().Addr(),
 	}
+	g.relay.blame = inside.Blame
 	for _, step := range []func() error{g.serveDNS, g.openGrants, g.publish} {
 		if err := step(); err != nil {
 			g.Close()

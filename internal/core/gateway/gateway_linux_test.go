@@ -589,7 +589,7 @@ func FuzzAnswer(f *testing.F) {
 		})}
 		defer g.Close()
 		var waiting sync.WaitGroup
-		g.answer(packet, &waiting, func(reply []byte) {
+		g.answer(packet, nil, &waiting, func(reply []byte) {
 			var m dnsmessage.Message
 			if err := m.Unpack(reply); err != nil || !m.Response || !bytes.Equal(reply[:2], packet[:2]) || len(reply) > 512 {
 				t.Errorf("bad reply %q: %v", reply, err)

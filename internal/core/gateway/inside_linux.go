@@ -24,6 +24,8 @@ type Inside struct {
 	// socket, and a reply repeats the DNSTag bytes that precede its query.
 	Doors  Doors
 	DNSTag int
+	// Blame, if set, takes the refusals in place of the function that Start is given.
+	Blame Blame
 }
 
 // loopbackIndex is the same in every network namespace.

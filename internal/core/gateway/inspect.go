@@ -36,17 +36,18 @@ type Socket interface {
 type Outlet struct {
 	router *router
 	relay  *relay
+	client net.Addr
 }
 
 // Dial connects as the gateway does for the run.
 func (o Outlet) Dial(ctx context.Context, to Host) (Socket, error) {
 	conn, err := o.router.dial(ctx, to)
-	o.relay.report(err)
+	o.relay.report(o.client, err)
 	return conn, err
 }
 
 // Deny reports a request that the inspector has refused.
-func (o Outlet) Deny(d plan.Denial) { o.relay.deny(d) }
+func (o Outlet) Deny(d plan.Denial) { o.relay.report(o.client, refusal{d}) }
 
 // connect makes the far end of a connection that the run has made to a granted destination.
 func (o Outlet) connect(ctx context.Context, to Host, inspector Inspector) (stream, error) {

@@ -163,7 +163,7 @@ func (g *Gateway) listen(at netip.AddrPort, to Host) (listener, error) {
 }
 
 func (g *Gateway) forward(l listener, to Host) {
-	g.relay.serve(l, fromRun, func(ctx context.Context, _ stream) (stream, error) {
-		return Outlet{g.router, g.relay}.connect(ctx, to, g.inspector)
+	g.relay.serve(l, fromRun, func(ctx context.Context, near stream) (stream, error) {
+		return Outlet{g.router, g.relay, near.RemoteAddr()}.connect(ctx, to, g.inspector)
 	})
 }

@@ -50,6 +50,8 @@ type connector func(ctx context.Context, accepted stream) (stream, error)
 // relay accepts connections, joins each to its far end, and owns them all.
 type relay struct {
 	deny func(plan.Denial)
+	// blame is nil unless the run has several commands.
+	blame Blame
 	// ending is done when the run has ended, and ended when the grace has too.
 	ending, ended context.Context
 	begin, finish context.CancelFunc
@@ -77,9 +79,10 @@ func (r *relay) close() {
 
 // report passes on an error if the policy caused it. The network's own failures
 // are the command's to see, and are not denials.
-func (r *relay) report(err error) {
+func (r *relay) report(client net.Addr, err error) {
 	if refused, ok := errors.AsType[refusal](err); ok {
-		r.deny(refused.Denial)
+		_, deny := r.listenerFor(client)
+		deny(refused.Denial)
 	}
 }
 
@@ -114,7 +117,7 @@ func (r *relay) accept(l listener, from side, connect connector) {
 	if r.open.Add(1) > maxConnections {
 		r.open.Add(-1)
 		if from == fromRun {
-			r.report(overLimit("maxConnections"))
+			r.report(near.RemoteAddr(), overLimit("maxConnections"))
 		}
 		reset(near)
 		return
@@ -128,7 +131,7 @@ func (r *relay) accept(l listener, from side, connect connector) {
 		far, err := connect(ctx, near)
 		switch {
 		case err != nil:
-			r.report(err)
+			r.report(near.RemoteAddr(), err)
 			reset(near)
 		case from == fromRun:
 			r.join(near, far)

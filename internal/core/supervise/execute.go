@@ -136,12 +136,6 @@ func (l *link) pass(d plan.Denial) {
 	}
 }
 
-func (l *link) gatewayDenied(d plan.Denial) {
-	if l.Opens == nil || !l.Opens.deliver(d) {
-		l.Denied(d)
-	}
-}
-
 func (l *link) request() error {
 	req := launcher.Request{Plan: *l.Plan, Terminal: l.Terminal != nil}
 	if l.In != nil {
@@ -165,6 +159,7 @@ func (l *link) request() error {
 func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection inspection) *plan.Failure {
 	failure := checkCanary(l.Plan, notice.CanaryErrno)
 	if l.In != nil {
+		l.In.noteFamily(l, notice.Pid)
 		return failure // The rest was checked in its parent, and no process can undo it.
 	}
 	if failure == nil {
@@ -175,6 +170,9 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 		return failure
 	}
 	inside := gateway.Inside{DNS: parcel.FDs[0]}
+	if l.Opens != nil {
+		inside.Blame = l.Opens.blameFor(l)
+	}
 	if l.Plan.Guards.Loopback {
 		inside.Doors, inside.DNSTag = &l.maker, loopback.TagSize
 	}
@@ -187,7 +185,7 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 	if err != nil {
 		unix.Close(inside.DNS)
 	} else {
-		l.gateway, err = gateway.Start(grants, inside, l.gatewayDenied)
+		l.gateway, err = gateway.Start(grants, inside, l.Denied)
 	}
 	if err != nil {
 		return plan.Fail(plan.Setup, "open the run's network: %v", err)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,8 +20,11 @@ type sessionLink struct {
 	// sandbox is the link of the job that opened the session.
 	sandbox *link
 
-	mu      sync.Mutex
-	running map[*link]bool
+	mu sync.Mutex
+	// running holds the family of each command, or zero until that is known.
+	running map[*link]sys.Family
+	// paidUntil is when the searches for sockets so far will have been made up for.
+	paidUntil time.Time
 }
 
 func (s *Session) open(l *link) {
@@ -58,23 +62,13 @@ func (s *Session) setRunning(l *link, running bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.running == nil {
-		s.running = map[*link]bool{}
+		s.running = map[*link]sys.Family{}
 	}
 	if running {
-		s.running[l] = true
+		s.running[l] = 0
 	} else {
 		delete(s.running, l)
 	}
-}
-
-// deliver gives a refusal of the gateway's to the commands that are running, and reports whether there is one.
-func (s *Session) deliver(d plan.Denial) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for l := range s.running {
-		l.Denied(d)
-	}
-	return len(s.running) > 0
 }
 
 // NewTerminal makes one of the sandbox's own pseudo-terminals, which its processes can open by name.

@@ -34,6 +34,8 @@ type Order struct {
 	// Command and Terminal are for a session, and bring a new socket. On the first, a Request
 	// opens a command, which goes on as a run does. The second gets an errno or a terminal's master.
 	Command, Terminal bool
+	// Holders is for a session too. On its new socket, a Client gets the processes that hold it.
+	Holders bool
 }
 
 // NoticeKind is the kind of a Notice.

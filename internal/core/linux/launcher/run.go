@@ -64,6 +64,8 @@ func (r *run) obey() {
 			return
 		case order.Start:
 			r.start()
+		case order.Holders:
+			go r.tellHolders(parcel.FDs[0])
 		case order.Command, order.Terminal:
 			go r.session.serve(order, parcel.FDs[0])
 		default:
