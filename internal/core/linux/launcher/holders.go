@@ -36,22 +36,21 @@ func (r *run) tellHolders(fd int) {
 // linksTo returns what /proc shows for a descriptor of each socket that may be the client.
 func (r *run) linksTo(client *Client) (links []string) {
 	add := func(inode any) { links = append(links, fmt.Sprintf("socket:[%v]", inode)) }
-	if r.Plan.Guards.Loopback && client.Datagram {
-		for _, inode := range r.box.broker.Network().Senders(client.Port) {
+	if r.Plan.Guards.Loopback {
+		for _, inode := range r.box.broker.Network().Clients(client.Port, client.Name) {
 			add(inode)
 		}
 		return links
 	}
-	tables, local, inode, suffix := []string{"tcp", "tcp6"}, 1, 9, fmt.Sprintf(":%04X", client.Port)
+	const local, inode = 1, 9 // columns
+	tables, suffix := []string{"tcp", "tcp6"}, fmt.Sprintf(":%04X", client.Port)
 	if client.Datagram {
 		tables = []string{"udp", "udp6"}
-	} else if client.Name != "" {
-		tables, local, inode, suffix = []string{"unix"}, 7, 6, client.Name
 	}
 	for _, table := range tables {
 		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", r.pid, table)) // Without it, no holder is known.
 		for line := range strings.Lines(string(text)) {
-			if row := strings.Fields(line); len(row) > max(local, inode) && strings.HasSuffix(row[local], suffix) {
+			if row := strings.Fields(line); len(row) > inode && strings.HasSuffix(row[local], suffix) {
 				add(row[inode])
 			}
 		}
