@@ -57,7 +57,7 @@ func (h Host) Without(ability plan.Ability) (Host, bool) {
 func basePlan(req *resolve.Request) *plan.Plan {
 	view := func(list []resolve.Restriction) (out []plan.Restriction) {
 		for _, r := range list {
-			out = append(out, plan.Restriction{Path: r.Name, Builtin: r.Builtin, GitConfig: r.IsGitConfig()})
+			out = append(out, plan.Restriction{Path: r.Name, Builtin: r.Builtin, GitConfig: r.IsGitConfig(), Pattern: r.Pattern})
 		}
 		return out
 	}
