@@ -21,9 +21,10 @@ func newMCPCommand() *cobra.Command {
 		Long: `mcp speaks the Model Context Protocol on its standard input and output.
 Commands run in --root, or without it in the current folder, as "confine run"
 would run them. The flags are a ceiling, which a call can only lower.`,
-		Example: "  confined mcp --timeout 10m --preset node --allow-host packages.example.org",
+		Example: "  confined mcp --session --timeout 10m --preset node --allow-host packages.example.org",
 		Args:    cobra.NoArgs,
 	}
+	session := cmd.Flags().Bool("session", false, "run all calls in one sandbox, so that background processes live on")
 	flags := registerCeiling(cmd.Flags(), runflags.Options{Root: true, Project: true})
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
@@ -48,7 +49,7 @@ would run them. The flags are a ceiling, which a call can only lower.`,
 		if len(granted) > 0 {
 			note("for the programs on PATH, commands may read " + strings.Join(granted, ", "))
 		}
-		config := mcpserver.Config{Run: commands, Prove: resolved.Command}
+		config := mcpserver.Config{Run: commands, Prove: resolved.Command, Session: *session, Note: note}
 		if err := mcpserver.Serve(ctx, config, &mcp.StdioTransport{}); ctx.Err() == nil {
 			return err
 		}

@@ -48,6 +48,23 @@ func TestMCPWithTheTypeScriptClient(t *testing.T) {
 	})
 }
 
+func TestMCPWithoutASandboxSaysWhyInEachCall(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--session=false", "--session"} {
+		m := newMachine(t)
+		check(t, os.Mkdir(m.path("root"), 0o700))
+		call := m.mcp(m.path("root"), "--backend", "disabled", flag)
+		for range 2 {
+			if got := decode[confine.Result](call("run", shell("touch ran"))); got.Status != confine.StatusDisabled || len(got.Warnings) > 0 {
+				t.Errorf("with %s: %+v", flag, got)
+			}
+		}
+		if left := must(os.ReadDir(m.path("root"))); len(left) > 0 {
+			t.Errorf("with %s it made %v", flag, left)
+		}
+	}
+}
+
 func TestMCPEndsItsCommandsWhenItEnds(t *testing.T) {
 	t.Parallel()
 	needs.AnyBackend(t)

@@ -27,7 +27,11 @@ func (t *tools) run(ctx context.Context, req job.Request, report *progress) (jso
 	}
 	stdout, stderr := &excerpt{size: cmd.Limits.MaxOutput}, &excerpt{size: cmd.Limits.MaxOutput}
 	cmd.Stdout, cmd.Stderr = io.MultiWriter(stdout, report), io.MultiWriter(stderr, report)
-	result := runAlone(ctx, cmd)
+	run := runAlone
+	if t.shared != nil {
+		run = t.shared.run
+	}
+	result := run(ctx, cmd)
 	if result.Started {
 		stdout, stderr = stdout.fit(), stderr.fit()
 		result.Stdout, result.Stderr = stdout.bytes(), stderr.bytes()

@@ -26,12 +26,18 @@ const (
 type Config struct {
 	// Run and Prove are the ceilings of the two tools. Their root is absolute.
 	Run, Prove confine.Command
+	// Session makes the calls of run share one sandbox.
+	Session bool
+	// Note tells the operator something.
+	Note func(string)
 }
 
 type tools struct {
 	Config
 	life  context.Context
 	calls chan struct{}
+	// shared is nil without a session.
+	shared *sharedSandbox
 }
 
 // Serve answers one client until it leaves or ctx ends. No command outlives it.
@@ -39,6 +45,15 @@ func Serve(ctx context.Context, config Config, transport mcp.Transport) error {
 	config.Run.Limits.MaxOutput = cmp.Or(config.Run.Limits.MaxOutput, defaultOutput)
 	t := &tools{Config: config, life: ctx, calls: make(chan struct{}, maxCalls)}
 	server := mcp.NewServer(&mcp.Implementation{Name: "confined", Version: display.Version()}, nil)
+	if config.Session {
+		t.Prove.Policy.Publish = nil // The session holds those ports.
+		t.shared = newSharedSandbox(ctx, config.Run, config.Note)
+		defer t.shared.close()
+		if session := t.shared.current(); hasEnded(session) {
+			t.shared.retire(session) // Each call tries again, and its result says why it cannot run.
+		}
+		server.AddTool(logsTool(), t.logs)
+	}
 	t.add(server, t.runTool(), t.run)
 	t.add(server, t.proveTool(), t.prove)
 	return server.Run(ctx, transport)
