@@ -87,13 +87,6 @@ func describe(ceiling confine.Command) string {
 	if len(policy.AllowHosts) > 0 {
 		network = append(network, "It may connect to "+strings.Join(policy.AllowHosts, ", ")+".")
 	}
-	if len(policy.AllowHTTP) > 0 {
-		network = append(network, "Of requests to these hosts, it may send only "+strings.Join(policy.AllowHTTP, ", ")+".")
-	}
-	for _, text := range policy.Secrets {
-		name, host, _ := strings.Cut(text, "@")
-		network = append(network, fmt.Sprintf("It may connect to %s, and $%s works as a credential in the headers of HTTPS requests to it.", host, name))
-	}
 	if len(policy.AllowPorts) > 0 {
 		network = append(network, fmt.Sprintf("It may connect to the local ports %v.", policy.AllowPorts))
 	}
