@@ -28,7 +28,7 @@ var ranks = [][]string{
 	{"cmd/confine", "service/job"},
 	{"cli", "conformance/tabulate", "prover"},
 	{"cli/provecmd", "config/runflags", "conformance", "overlay", "policy", "proof", "report/suggest"},
-	{"cli/terminal"},
+	{"cli/terminal", "session"},
 	{"cli/display", "config/settings", "extended", "findings"},
 	{"."},
 	{"engine", "secret/proxy"},
@@ -44,11 +44,11 @@ var ranks = [][]string{
 	{"core/linux/loopback"},
 	{"core/backend", "core/darwin", "core/linux/decode", "core/linux/setup"},
 	{"core/gateway", "core/linux/forkvm", "core/linux/meter", "core/linux/ptrace", "core/linux/seccomp", "core/resolve", "core/scratch"},
-	{"core/environ", "core/filelock", "core/gitconfig", "core/linux/sys", "core/plan", "core/wire"},
+	{"core/control", "core/environ", "core/filelock", "core/gitconfig", "core/linux/sys", "core/plan", "core/wire"},
 }
 
 // harmless are the core's packages that any other may use, as none can start a process.
-var harmless = []string{"core/plan", "core/resolve", "core/filelock", "core/scratch", "core/environ", "core/gitconfig"}
+var harmless = []string{"core/control", "core/plan", "core/resolve", "core/filelock", "core/scratch", "core/environ", "core/gitconfig"}
 
 // insiders may use the rest of the core too.
 var insiders = []string{"engine", "report/observe", "cmd/confine", "secret", "secret/proxy"}
@@ -136,7 +136,8 @@ func TestOnlyTheSupervisorAndTheHelperStartProcesses(t *testing.T) {
 	starters := []string{"exec.Command", "exec.CommandContext", "exec.Cmd", "os.StartProcess", "syscall.StartProcess", "syscall.ForkExec", "syscall.Exec", "unix.Exec", "forkvm.ForkChild"}
 	// setup's one exec is meant to fail. The conformance cases start their own victims and callers, never a user's command.
 	// Package secret starts the proxy.
-	allowed := []string{"internal/core/linux/launcher", "internal/core/linux/setup", "internal/core/darwin", "internal/conformance", "internal/secret"}
+	// A session's supervisor is confine itself.
+	allowed := []string{"internal/session", "internal/core/linux/launcher", "internal/core/linux/setup", "internal/core/darwin", "internal/conformance", "internal/secret"}
 	// The janitor is a fork that runs a fixed script and no program.
 	const janitor = "internal/core/linux/broker/janitor.go"
 	found := 0

@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/confine/confine/internal/config/settings"
+	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/report/hint"
 )
@@ -50,7 +52,10 @@ func locateReport(path string, writable []string) (*reportFile, error) {
 	if failure := hint.ForLink(resolve.CheckLinks("report", filepath.Dir(path), writable)); failure != nil {
 		return nil, fmt.Errorf("a link in the root or in a write grant leads out of it (%s)", failure.Hint)
 	}
-	folder, err := os.OpenRoot(report.folder)
+	if strays(filepath.Dir(path), report.folder, writable) {
+		return nil, errors.New("a link in the root or in a write grant leads out of it")
+	}
+	folder, err := openWithoutLinks(report.folder, false)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +65,33 @@ func locateReport(path string, writable []string) (*reportFile, error) {
 		return nil, err
 	}
 	return report, folder.Remove(trial)
+}
+
+// strays reports whether dir passes through a writable path, and yet was found to be outside them all.
+// A process that is running may show a link to one check and a folder to the next, so this reads nothing that it can change.
+func strays(dir, found string, writable []string) bool {
+	const maxLinks = 40
+	var tops []string
+	for _, path := range writable {
+		if absolute, err := filepath.Abs(path); err == nil && path != "" {
+			tops = append(tops, settings.RealPath(absolute))
+		}
+	}
+	at, rest := "/", filepath.ToSlash(dir)
+	for links := 0; rest != "" && links <= maxLinks; {
+		var element string
+		element, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(at, element)
+		if target, err := os.Readlink(next); err != nil {
+			at = next
+		} else if links, rest = links+1, target+"/"+rest; filepath.IsAbs(target) {
+			at = "/"
+		}
+		if plan.WithinAny(at, tops) {
+			return !plan.WithinAny(found, tops)
+		}
+	}
+	return false
 }
 
 // isStream reports whether path names something of this process's own, which no run can replace.
@@ -102,10 +134,7 @@ func (r *reportFile) replace(data []byte) error {
 		return errors.New("a folder on the way became a link during the run")
 	}
 	// A build may well clean the folder that its report goes in.
-	if err := os.MkdirAll(r.folder, 0o777); err != nil {
-		return err
-	}
-	folder, err := os.OpenRoot(r.folder)
+	folder, err := openWithoutLinks(r.folder, true)
 	if err != nil {
 		return err
 	}

@@ -12,20 +12,23 @@ import (
 	"github.com/confine/confine/internal/cli/display"
 )
 
-// commands returns the subcommands that args may need. A run builds no other,
+// commands returns the subcommands that args may need. run and exec build no other,
 // as that time would be added to every start.
 func commands(args []string) []*cobra.Command {
 	if len(args) > 0 && args[0] == "run" {
 		return []*cobra.Command{newRunCommand()}
 	}
-	return []*cobra.Command{
+	if len(args) > 0 && args[0] == "exec" {
+		return []*cobra.Command{newExecCommand()}
+	}
+	return append([]*cobra.Command{
 		newRunCommand(),
 		newExplainCommand(),
 		newSuggestCommand(),
 		newDoctorCommand(),
 		newChangesCommand(),
 		newProveCommand(),
-	}
+	}, sessionCommands()...)
 }
 
 // exitStatus is an error that ends the program with that status and no

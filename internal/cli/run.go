@@ -170,23 +170,12 @@ func execute(ctx context.Context, request settings.Resolved, live *display.Live)
 
 // showLive routes the command's standard error through live, which must know where its lines end.
 func showLive(cmd *confine.Command, session *terminal.Session, live *display.Live) {
-	errs, err := os.Stderr.Stat()
-	switch {
-	case cmd.Stderr != os.Stderr:
+	if cmd.Stderr != os.Stderr {
 		session.ShowThrough(live)
-	case err == nil && errs.Mode()&os.ModeCharDevice == 0: // Not /dev/null.
-		live.Start(os.Stderr, nil)
-		cmd.Stderr = liveStderr{live}
-		if out, err := os.Stdout.Stat(); err == nil && os.SameFile(out, errs) {
-			cmd.Stdout = cmd.Stderr
-		}
+		return
 	}
+	live.Between(cmd)
 }
-
-// liveStderr says which file it leads to, so that a passed descriptor for the same file can share its pipe.
-type liveStderr struct{ *display.Live }
-
-func (liveStderr) Stat() (os.FileInfo, error) { return os.Stderr.Stat() }
 
 // catch sends to signals those that are passed on to the command.
 func catch(signals chan<- os.Signal) {

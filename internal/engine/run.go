@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -29,7 +30,9 @@ type run struct {
 	watch   fileWatch
 	failure *plan.Failure
 	folders []*scratch.Folder
-	proxy   proxy
+	// claims keep sessions from starting where the run can write.
+	claims []*os.File
+	proxy  proxy
 	// in is the session of which this is one command, or nil.
 	in *Session
 	// supervising is true while a command may be running.
@@ -119,6 +122,9 @@ func (r *run) throwaway(why string) (string, error) {
 
 func (r *run) cleanUp() (warnings []string) {
 	warnings = r.proxy.close()
+	for _, claim := range r.claims {
+		claim.Close()
+	}
 	for _, folder := range r.folders {
 		if err := folder.Remove(); err != nil {
 			warnings = append(warnings, fmt.Sprintf("remove the scratch folder: %v", err))
@@ -142,6 +148,9 @@ type outcome struct {
 func (s *selector) attempt(ctx context.Context, r *run, name Backend, setupTime time.Duration) outcome {
 	if r.failure != nil {
 		return outcome{Result: Refusal(name, r.failure), transient: r.failure.Transient}
+	}
+	if failure := r.keepSessionsApart(name); failure != nil {
+		return outcome{Result: Refusal(name, failure)}
 	}
 	if name == BackendLandlock && r.req.SharedMemory == "" {
 		r.req.SharedMemory, _ = r.throwaway("stands in for /dev/shm") // Without it, only shared memory fails.

@@ -66,7 +66,7 @@ func main() {
 	for _, r := range []row{
 		{"grep", searchTree}, {"tar", unpack}, {"python", importModules}, {"gcc", compileC}, {"make", makeInParallel}, {"go", buildGo},
 		{"call", harmlessCall}, {"start", startCommand}, {"library", startLibrary}, {"parallel", manyAtOnce},
-		{"loopback", loopback}, {"stdout", stream}, {"mounts", amongMounts}, {"idle", idle},
+		{"loopback", loopback}, {"stdout", stream}, {"mounts", amongMounts}, {"session", inSession}, {"idle", idle}, {"idle-session", idleSession},
 	} {
 		if chosen.MatchString(r.name) {
 			r.run(b)

@@ -102,8 +102,16 @@ func manyAtOnce(b bench) {
 func idle(b bench) {
 	cmd := b.confined(nil, "sleep", "30")
 	check(cmd.Start())
+	megabytes, cpu := atRest(cmd.Process.Pid)
+	check(cmd.Process.Signal(syscall.SIGTERM))
+	_ = cmd.Wait() // It ends by that signal.
+	fmt.Printf("\nBeside an idle command confine holds %.1f MB of proportional set size, and uses %v of CPU in 3 s.\n", megabytes, cpu)
+}
+
+// atRest measures a tree for three seconds.
+func atRest(top int) (megabytes float64, cpu time.Duration) {
 	measure := func() (kibibytes, nanoseconds int) {
-		for pids := []string{strconv.Itoa(cmd.Process.Pid)}; len(pids) > 0; pids = pids[1:] {
+		for pids := []string{strconv.Itoa(top)}; len(pids) > 0; pids = pids[1:] {
 			dir := "/proc/" + pids[0]
 			if read(dir+"/comm") == "sleep\n" {
 				continue
@@ -125,9 +133,7 @@ func idle(b bench) {
 	_, before := measure()
 	time.Sleep(3 * time.Second)
 	size, after := measure()
-	check(cmd.Process.Signal(syscall.SIGTERM))
-	_ = cmd.Wait() // It ends by that signal.
-	fmt.Printf("\nBeside an idle command confine holds %.1f MB of proportional set size, and uses %v of CPU in 3 s.\n", float64(size)/1024, time.Duration(after-before))
+	return float64(size) / 1024, time.Duration(after - before)
 }
 
 func read(name string) string {

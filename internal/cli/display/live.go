@@ -3,6 +3,7 @@ package display
 import (
 	"bytes"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -109,6 +110,49 @@ func (l *Live) show(evenMidLine bool) {
 		lines = strings.ReplaceAll(lines, "\n", "\r\n") // The terminal may be raw.
 	}
 	_, _ = io.WriteString(l.to, lines) // There is nowhere left to report a failure.
+}
+
+// Between puts l between cmd and its standard error, and reports whether that is a file worth showing denials in.
+func (l *Live) Between(cmd *confine.Command) bool {
+	file, _ := cmd.Stderr.(*os.File)
+	errs, err := file.Stat()
+	if err != nil || errs.Mode()&os.ModeCharDevice != 0 { // Not /dev/null.
+		return false
+	}
+	l.Start(file, nil)
+	cmd.Stderr = liveFile{l, file}
+	output, _ := cmd.Stdout.(*os.File)
+	if out, err := output.Stat(); err == nil && os.SameFile(out, errs) {
+		cmd.Stdout = cmd.Stderr
+	}
+	return true
+}
+
+// liveFile says which file it leads to, so that a passed descriptor for the same file can share its pipe.
+type liveFile struct {
+	*Live
+	file *os.File
+}
+
+func (f liveFile) Stat() (os.FileInfo, error) { return f.file.Stat() }
+
+// Shown returns the denials that have been written. It does not wait for a reader that is blocked for long.
+func (l *Live) Shown() []confine.Denial {
+	for range 250 {
+		if l.showing.TryLock() {
+			defer l.showing.Unlock()
+			return l.shown
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return nil
+}
+
+// Skip takes denials that another process has shown.
+func (l *Live) Skip(shown []confine.Denial) {
+	l.showing.Lock()
+	defer l.showing.Unlock()
+	l.shown = append(l.shown, shown...)
 }
 
 // Stop shows no more.

@@ -60,6 +60,11 @@ type Session struct {
 // Attach replaces each stream of cmd that is the caller's terminal with a new
 // one. It returns nil if there is none. Job control is sent to signals.
 func Attach(cmd *confine.Command, signals chan<- os.Signal) (*Session, error) {
+	return AttachWith(cmd, signals, pty.Open)
+}
+
+// AttachWith is [Attach] for a terminal that newTerminal makes.
+func AttachWith(cmd *confine.Command, signals chan<- os.Signal, newTerminal func() (master, slave *os.File, err error)) (*Session, error) {
 	in, out, errs := terminalOf(cmd.Stdin), terminalOf(cmd.Stdout), terminalOf(cmd.Stderr)
 	outer := firstOf(in, out, errs)
 	if outer == nil {
@@ -80,7 +85,7 @@ func Attach(cmd *confine.Command, signals chan<- os.Signal) (*Session, error) {
 	case in != nil:
 		s.role = sharing
 	}
-	if err := s.open(); err != nil {
+	if err := s.open(newTerminal); err != nil {
 		return nil, fmt.Errorf("make a terminal for the command: %w (redirect the standard streams to run without one)", err)
 	}
 	if in != nil {
@@ -104,8 +109,8 @@ func Attach(cmd *confine.Command, signals chan<- os.Signal) (*Session, error) {
 	return s, nil
 }
 
-func (s *Session) open() (err error) {
-	s.master, s.slave, err = pty.Open()
+func (s *Session) open(newTerminal func() (master, slave *os.File, err error)) (err error) {
+	s.master, s.slave, err = newTerminal()
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,9 @@ func Landlock(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	}
 	p.View.SharedMemory, p.View.Protected = req.SharedMemory, nil
 	for _, r := range req.Protected {
-		declare(p, r.Otherwise)
+		if r.Otherwise != resolve.OfSessions {
+			declare(p, r.Otherwise)
+		}
 	}
 
 	// Reads are limited under every scope, to keep the host's devices closed.

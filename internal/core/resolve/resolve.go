@@ -48,7 +48,7 @@ func Resolve(spec Spec) (*Request, *plan.Failure) {
 		r.findRoot, r.grantWrites, r.grantReads, r.grantSockets, r.grantDevices,
 		r.coverGit,   // It may grant more, so it comes before every restriction.
 		r.checkLinks, // Again, for the links in what git added.
-		r.protectPolicies, r.restrictAsked, r.holdHomes, r.reopenPublic, r.hideCredentials,
+		r.protectPolicies, r.restrictAsked, r.holdHomes, r.reopenPublic, r.hideCredentials, r.closeControl,
 		r.coverMounts, // It repeats each restriction, so it comes after them all.
 		r.showPublic,  // It tells the caller's rules from confine's, which settle merges.
 		r.settle, r.findDir,
