@@ -41,7 +41,7 @@ func (f Family) Admit(pid int) error {
 	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: value, Max: value}, nil)
 }
 
-// Kill kills a process if it is of f, and reports whether it is.
+// Kill kills a process if it is of f, and reports whether it is, and was alive.
 func (f Family) Kill(pid int) bool {
 	pidfd, err := unix.PidfdOpen(pid, 0) // First, so that the number cannot pass to another process.
 	if err == nil {
@@ -51,5 +51,11 @@ func (f Family) Kill(pid int) bool {
 		return false
 	}
 	_ = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0) // The caller tries again until it is gone.
-	return true
+	return !hasExited(pidfd)
+}
+
+// hasExited is also true of a zombie, whose parent may never reap it.
+func hasExited(pidfd int) bool {
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+	return ready > 0
 }
