@@ -47,7 +47,11 @@ const (
 	whyEcho      = "this method sends a request's secrets back"
 	whyPath      = "servers read this path in different ways"
 	whyMethod    = "no rule can name this method alone"
+	whyLong      = "no rule allows it, and it is too long to quote"
 )
+
+// maxQuoted bounds the method and the path in a denial, which the supervisor keeps.
+const maxQuoted = 1024
 
 // admit returns the site that a request may go to, or else its denial.
 func (s *server) admit(r *http.Request, from *client) (*site, *plan.Denial) {
@@ -68,11 +72,20 @@ func (s *server) admit(r *http.Request, from *client) (*site, *plan.Denial) {
 		why = whyMethod
 	case isAmbiguous(r.URL):
 		why = whyPath + ", so only a rule for " + secret.AnyPath + " allows it"
+	case len(r.Method) > maxQuoted, len(r.URL.EscapedPath()) > maxQuoted:
+		why = whyLong
 	default:
 		hint = plan.Flag("--allow-http", r.Method+" "+to.String()+strings.ReplaceAll(r.URL.EscapedPath(), "*", "%2A"))
 	}
-	target := cmp.Or(to, s.sites[from.sites[0]]).String() + r.URL.EscapedPath() + " (" + r.Method + ")"
+	target := cmp.Or(to, s.sites[from.sites[0]]).String() + shorten(r.URL.EscapedPath()) + " (" + shorten(r.Method) + ")"
 	return nil, &plan.Denial{Op: plan.OpConnect, Target: target, Count: 1, Hint: hint, Why: why}
+}
+
+func shorten(text string) string {
+	if len(text) > maxQuoted {
+		return text[:maxQuoted] + "..."
+	}
+	return text
 }
 
 // siteOf returns the site on which the connection, its TLS name and the request agree.

@@ -11,11 +11,8 @@ import (
 	"strings"
 )
 
-// overrides ask a server to act on another method, path or host than the one that was checked.
-var overrides = []string{
-	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override",
-	"X-Original-Url", "X-Rewrite-Url", "X-Original-Uri", "X-Forwarded-Uri", "X-Forwarded-Prefix", "X-Host", "X-Forwarded-Server",
-}
+// maxLogins bounds the Basic logins of one request that get a value, as each is one more form to look for.
+const maxLogins = 16
 
 // ServeHTTP refuses a request, or forwards it. It follows no redirect.
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -53,6 +50,8 @@ type exchange struct {
 	secure bool
 	// forms is what must not come back. It is empty if the site gets no secret.
 	forms []form
+	// logins counts the forms that the request has added.
+	logins int
 }
 
 func (e *exchange) rewrite(r *httputil.ProxyRequest) {
@@ -65,12 +64,7 @@ func (e *exchange) rewrite(r *httputil.ProxyRequest) {
 	r.Out.Host = strings.TrimSuffix(e.to.String(), usualPort)
 	header.Del("Upgrade")
 	header.Del("Connection")
-	for name := range header {
-		// Some servers read _ as -.
-		if e.to.Limited && slices.Contains(overrides, http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))) {
-			delete(header, name)
-		}
-	}
+	dropOverrides(header, e.to.Limited)
 	if len(e.forms) == 0 {
 		return
 	}
@@ -93,13 +87,12 @@ func (e *exchange) reveal(value string) string {
 		return e.to.reveal.Replace(value)
 	}
 	revealed := e.to.reveal.Replace(string(login))
-	if revealed == string(login) {
+	if revealed == string(login) || e.logins == maxLogins {
 		return value
 	}
 	sent := base64.StdEncoding.EncodeToString([]byte(revealed))
-	if len(e.forms) < maxForms {
-		e.forms = append(e.forms, form{[]byte(sent), []byte(encoded)})
-	}
+	e.forms = append(e.forms, newForm(sent, encoded, max(len(sent), len(encoded))))
+	e.logins++
 	return scheme + " " + sent
 }
 

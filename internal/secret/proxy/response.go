@@ -4,6 +4,7 @@ import (
 	"compress/gzip"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,11 +16,16 @@ func (u unscreenable) Error() string {
 	return "the host's answer is withheld, as it cannot be checked: " + string(u)
 }
 
+var charsetParameter = regexp.MustCompile(`(?i);\s*charset\s*=[^;,]*`)
+
 // askForWholeText asks for a response in which a secret would be found: not cut
-// into ranges, and compressed in no way that the proxy cannot undo.
+// into ranges, in no wide character set, and compressed in no way that the proxy cannot undo.
 func askForWholeText(header http.Header) {
-	for _, name := range []string{"Range", "If-Range", "Request-Range"} {
+	for _, name := range []string{"Range", "If-Range", "Request-Range", "Accept-Charset"} {
 		header.Del(name)
+	}
+	for i, accepted := range header["Accept"] {
+		header["Accept"][i] = charsetParameter.ReplaceAllString(accepted, "")
 	}
 	encoding := "identity"
 	if strings.Contains(header.Get("Accept-Encoding"), "gzip") {
@@ -78,9 +84,7 @@ func (g *gunzipper) Read(into []byte) (n int, err error) {
 }
 
 func (e *exchange) scrubHeader(header http.Header) {
-	inName := func(name string) bool { // A name's case is changed on its way here.
-		return slices.ContainsFunc(e.forms, func(f form) bool { return strings.Contains(strings.ToLower(name), strings.ToLower(string(f.value))) })
-	}
+	inName := func(name string) bool { return scrub(name, e.forms) != name }
 	for name, values := range header {
 		if inName(name) {
 			delete(header, name)

@@ -2,62 +2,18 @@ package proxy
 
 import (
 	"bytes"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"io"
-	"net/url"
-	"slices"
-	"strings"
-
-	"github.com/confine/confine/internal/secret"
 )
 
-// form is one spelling of a secret, and what the run gets in its place.
-type form struct{ value, placeholder []byte }
-
-// maxForms bounds those that a request's own headers add. They only make an echo tidier.
-const maxForms = 64
-
-// formsOf lists the spellings in which servers usually repeat a header.
-func formsOf(s secret.Secret) (forms []form) {
-	add := func(value, placeholder string) {
-		if !slices.ContainsFunc(forms, func(f form) bool { return string(f.value) == value }) {
-			forms = append(forms, form{[]byte(value), []byte(placeholder)})
-		}
-	}
-	quoted, _ := json.Marshal(s.Value) // A string cannot fail.
-	inJSON := string(quoted[1 : len(quoted)-1])
-	plainJSON := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(s.Value)
-	for _, value := range []string{s.Value, inJSON, plainJSON, strings.ReplaceAll(plainJSON, "/", `\/`), url.QueryEscape(s.Value), url.PathEscape(s.Value)} {
-		add(value, s.Placeholder)
-	}
-	if len(s.Value) < secret.ShortValue {
-		return forms
-	}
-	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
-		for offset := range 3 {
-			add(within(encoding, offset, s.Value), within(encoding, offset, s.Placeholder))
-		}
-	}
-	return forms
-}
-
-// within returns the characters that text alone decides, in the encoding of a
-// longer text in which offset bytes precede it.
-func within(encoding *base64.Encoding, offset int, text string) string {
-	encoded := encoding.EncodeToString(append(make([]byte, offset), text...))
-	return encoded[(8*offset+5)/6 : 8*(offset+len(text))/6]
-}
-
 func scrub(text string, forms []form) string {
-	out, _ := replace(nil, []byte(text), forms, true)
+	out, _ := replace(nil, []byte(text), fold(nil, []byte(text)), forms, true)
 	return string(out)
 }
 
-// replace appends text to out with each form replaced. Unless the text is
-// whole, it returns as rest the end in which a form may have begun.
-func replace(out, text []byte, forms []form, whole bool) (_, rest []byte) {
+// replace appends text to out with each form replaced that is found in folded. Unless
+// the text is whole, it returns as rest the end in which a form may have begun.
+func replace(out, text, folded []byte, forms []form, whole bool) (_, rest []byte) {
 	next := make([]int, len(forms)) // where each form is next found, or len(text)
 	for i := range next {
 		next[i] = -1
@@ -72,7 +28,7 @@ func replace(out, text []byte, forms []form, whole bool) (_, rest []byte) {
 		for i, f := range forms {
 			if next[i] < done {
 				next[i] = len(text)
-				if n := bytes.Index(text[done:], f.value); n >= 0 {
+				if n := bytes.Index(folded[done:], f.value); n >= 0 {
 					next[i] = done + n
 				}
 			}
@@ -88,33 +44,24 @@ func replace(out, text []byte, forms []form, whole bool) (_, rest []byte) {
 	}
 }
 
-// undecided returns where the end of text starts that has to wait for more.
+// undecided returns where the end of text starts that has to wait for more: the
+// last word, or the last line if a form is no word. No form holds a control character.
 //
-// It compares only a form's first two bytes. If it compared all, a run that can
-// have a text sent back to it would learn a secret byte by byte, from what waits.
-// An event or a line never waits, as no form holds a line break.
+// It compares nothing with a value. If it did, a run that can have a text sent
+// back to it would learn the value piece by piece, from what waits.
 func undecided(text []byte, forms []form) int {
-	const compared = 2
-	longest := 0
+	reach, onlyWords := 0, true
 	for _, f := range forms {
-		longest = max(longest, len(f.value))
+		reach, onlyWords = max(reach, f.reach), onlyWords && f.isWord
 	}
 	start := len(text)
-	for at := len(text) - 1; at >= 0 && len(text)-at < longest && mayBeIn(forms, text[at]); at-- {
-		end := text[at:]
-		begun := func(f form) bool {
-			return len(end) < len(f.value) && bytes.HasPrefix(f.value, end[:min(compared, len(end))])
+	for start > 0 && len(text)-start < reach {
+		if b := text[start-1]; b < ' ' || onlyWords && !inWord(b) {
+			break
 		}
-		if slices.ContainsFunc(forms, begun) {
-			start = at
-		}
+		start--
 	}
 	return start
-}
-
-// mayBeIn gives one answer for all of the characters that tokens are made of.
-func mayBeIn(forms []form, b byte) bool {
-	return b > ' ' && b < 0x7f || slices.ContainsFunc(forms, func(f form) bool { return bytes.IndexByte(f.value, b) >= 0 })
 }
 
 // scrubber replaces the forms in a stream, wherever it is cut.
@@ -123,6 +70,7 @@ type scrubber struct {
 	forms []form
 	// held waits for more, and ready, which lies in out, for a reader.
 	held, out, ready []byte
+	folded           []byte
 	err              error
 }
 
@@ -133,9 +81,10 @@ func (s *scrubber) Read(into []byte) (int, error) {
 		var n int
 		n, s.err = s.from.Read(into)
 		text := append(s.held, into[:n]...) //nolint:gocritic // It is the same buffer, and is cut back below.
+		s.folded = fold(s.folded, text)
 		var rest []byte
 		// What is held when the stream breaks is dropped: it may be most of a secret.
-		s.out, rest = replace(s.out[:0], text, s.forms, errors.Is(s.err, io.EOF))
+		s.out, rest = replace(s.out[:0], text, s.folded, s.forms, errors.Is(s.err, io.EOF))
 		s.held, s.ready = append(text[:0], rest...), s.out
 	}
 	n := copy(into, s.ready)

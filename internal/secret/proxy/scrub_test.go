@@ -43,16 +43,36 @@ func TestAValueInBase64IsReplacedAtEveryOffset(t *testing.T) {
 	}
 }
 
-func TestWhatWaitsDoesNotConfirmAGuess(t *testing.T) {
-	forms := formsOf(token)
-	for n := 3; n < len(token.Value); n++ {
-		right, wrong := "> "+token.Value[:n], "> "+token.Value[:n-1]+"~"
-		if a, b := undecided([]byte(right), forms), undecided([]byte(wrong), forms); a != 2 || b != 2 {
-			t.Errorf("%q waits from %d, and %q from %d", right, a, wrong, b)
+func TestAValueIsReplacedAsLibrariesEscapeIt(t *testing.T) {
+	forms := formsOf(secret.Secret{Value: `aB/c+d='e"`, Placeholder: token.Placeholder})
+	for _, echo := range []string{
+		`Ab/C+D='E"`, `aB\/c+d='e\"`, `aB/c+d\u003d\u0027e\"`, `aB/c\u002Bd=\u0027e\u0022`, `aB%2fc%2bd%3d%27e%22`, `aB/c%2Bd%3D%27e%22`,
+		`aB/c+d=&#39;e&#34;`, `aB/c+d=&#39;e&quot;`, `aB/c+d=&#x27;e&quot;`, `aB/c+d=&#039;e&quot;`,
+	} {
+		got, err := io.ReadAll(newScrubber(iotest.OneByteReader(strings.NewReader("<A "+echo+" Z>")), forms))
+		if err != nil || string(got) != "<A "+token.Placeholder+" Z>" {
+			t.Errorf("%s became %s (%v)", echo, got, err)
 		}
 	}
-	if event := "data: " + token.Value[:5] + "\n\n"; undecided([]byte(event), forms) != len(event) {
-		t.Error("an event waits")
+}
+
+func TestWhatWaitsDoesNotDependOnTheValue(t *testing.T) {
+	for _, pair := range [][2]string{{token.Value, "Zq9-other/56789+ABCDEFGHI"}, {"pass word {1}", "ünlike this!"}} {
+		one, other := formsOf(secret.Secret{Value: pair[0], Placeholder: token.Placeholder}), formsOf(secret.Secret{Value: pair[1], Placeholder: token.Placeholder})
+		guesses := []string{strings.Repeat("a", 1000), strings.Repeat(pair[0][:2], 500)}
+		for b := range byte(255) {
+			guesses = append(guesses, string([]byte{b}), pair[0][:1]+string([]byte{b}), pair[0][:7]+string([]byte{b}))
+		}
+		for _, guess := range guesses {
+			if a, b := undecided([]byte(guess), one), undecided([]byte(guess), other); a != b {
+				t.Fatalf("%.20q waits from %d for %q, and from %d for %q", guess, a, pair[0], b, pair[1])
+			}
+		}
+	}
+	for _, whole := range []string{"data: " + token.Value[:5] + "\n\n", `{"a":"tok"}`} {
+		if undecided([]byte(whole), formsOf(token)) != len(whole) {
+			t.Errorf("%q waits", whole)
+		}
 	}
 }
 

@@ -23,6 +23,7 @@ const (
 	maxRequests    = 1024
 	maxHeaderBytes = 128 << 10
 	uploadWindow   = 256 << 10
+	downloadWindow = 512 << 10
 )
 
 // outside is all that the proxy can do beyond answering.
@@ -75,6 +76,7 @@ func newServer(setup secret.Setup, out outside) (*server, error) {
 		ForceAttemptHTTP2: true, DisableCompression: true,
 		TLSHandshakeTimeout: 30 * time.Second, ExpectContinueTimeout: time.Second, IdleConnTimeout: 30 * time.Second,
 		MaxIdleConnsPerHost: 64, MaxConnsPerHost: maxRequests, MaxResponseHeaderBytes: 2 * maxHeaderBytes,
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: downloadWindow, MaxReadFrameSize: 16 << 10},
 	}
 	front := &http.Server{
 		Handler: s, ErrorLog: quiet, ConnContext: withClient, DisableGeneralOptionsHandler: true,

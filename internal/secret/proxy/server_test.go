@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"html"
 	"io"
 	"net"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 	"net/textproto"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,7 +27,7 @@ import (
 )
 
 // values are the caller's variables. The second is shorter than its placeholder.
-var values = map[string]string{"TOKEN": token.Value, "SHORT": "short/value+1"}
+var values = map[string]string{"TOKEN": token.Value, "SHORT": "short/value+1&"}
 
 // world is a proxy between a client and one server, which stands for every host.
 type world struct {
@@ -184,6 +186,17 @@ func TestNoEchoBringsAValueBack(t *testing.T) {
 			w.Header().Set("Echo-"+key, "1")
 			w.Header().Set("Echo", key)
 		},
+		"lower": func(w http.ResponseWriter, _ *http.Request, key string) {
+			w.Header().Set("Access-Control-Allow-Headers", strings.ToLower(key))
+		},
+		"upper": func(w http.ResponseWriter, _ *http.Request, key string) { fmt.Fprint(w, strings.ToUpper(key)) },
+		"html":  func(w http.ResponseWriter, _ *http.Request, key string) { fmt.Fprint(w, html.EscapeString(key)) },
+		"charset": func(w http.ResponseWriter, r *http.Request, key string) {
+			if strings.Contains(r.Header.Get("Accept-Charset")+r.Header.Get("Accept"), "utf-16") {
+				key = strings.Join(strings.Split(key, ""), "\x00")
+			}
+			fmt.Fprint(w, key)
+		},
 		"redirect": func(w http.ResponseWriter, r *http.Request, key string) {
 			http.Redirect(w, r, "https://b.example.com/"+key, http.StatusFound)
 		},
@@ -225,7 +238,8 @@ func TestNoEchoBringsAValueBack(t *testing.T) {
 				if way == "name" && name == "SHORT" {
 					continue // No name can hold it.
 				}
-				_, text := w.get("https://example.com/"+way, "X-Key", placeholder, "Range", "bytes=0-11", "Accept-Encoding", "br, gzip")
+				_, text := w.get("https://example.com/"+way, "X-Key", placeholder, "Range", "bytes=0-11", "Accept-Encoding", "br, gzip",
+					"Accept-Charset", "utf-16", "Accept", "text/plain; Charset=utf-16")
 				if seen, _ := w.take(); len(seen) != 1 || strings.Contains(strings.ToLower(text), strings.ToLower(value[:12])) || !strings.Contains(text, placeholder) {
 					t.Errorf("%s by %s, after %d requests: %s", name, way, len(seen), text)
 				}
@@ -235,6 +249,79 @@ func TestNoEchoBringsAValueBack(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestManyLoginsDoNotCrowdOutTheOneThatIsEchoed(t *testing.T) {
+	const tiny = "pw12345" // It is too short to be looked for in all base64.
+	values["TINY"] = tiny
+	defer delete(values, "TINY")
+	w := newWorld(t, false, []string{"TINY@example.com"}, nil, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Header["Authorization"])
+	})
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "https://example.com/", nil)
+	w.must(err)
+	for n := range 100 {
+		req.Header.Add("Authorization", basic(fmt.Sprint(n, ":", w.policy.Secrets[0].Placeholder)))
+	}
+	res, err := w.transport.RoundTrip(req)
+	w.must(err)
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	w.must(err)
+	if seen, _ := w.take(); seen[0].Header.Get("Authorization") != basic("0:"+tiny) || string(body) != fmt.Sprint(req.Header["Authorization"]) {
+		t.Errorf("the host got %q, and the run %s", seen[0].Header.Get("Authorization"), body)
+	}
+}
+
+func TestAHostWithoutRulesKeepsOnlyTheOverridesThatStayWithIt(t *testing.T) {
+	w := newWorld(t, false, []string{"TOKEN@example.com"}, nil, nil)
+	w.get("https://example.com/", "X-Host", "b.example.com", "X_Forwarded_Host", "b.example.com", "X-HTTP-Method-Override", "GET")
+	if seen, _ := w.take(); strings.Contains(fmt.Sprint(seen[0].Header), "b.example.com") || seen[0].Header.Get("X-HTTP-Method-Override") != "GET" {
+		t.Errorf("the host got %v", seen[0].Header)
+	}
+}
+
+func TestADownloadThatIsNotReadIsNotStored(t *testing.T) {
+	var sent atomic.Int64
+	w := newWorld(t, true, nil, []string{"GET example.com/**"}, func(w http.ResponseWriter, _ *http.Request) {
+		for block := make([]byte, 32<<10); sent.Load() < 8<<20; sent.Add(int64(len(block))) {
+			if _, err := w.Write(block); err != nil {
+				return
+			}
+		}
+	})
+	conn := w.secured("example.com", "example.com:443")
+	defer conn.(*tls.Conn).NetConn().Close()
+	_, err := io.WriteString(conn, "GET / HTTP/1.1\r\nHost: example.com\r\n\r\n")
+	w.must(err)
+	for before := int64(0); before == 0 || before != sent.Load(); time.Sleep(200 * time.Millisecond) {
+		before = sent.Load()
+	}
+	if sent.Load() > 1<<20 {
+		t.Errorf("the proxy took %d bytes", sent.Load())
+	}
+}
+
+func TestADenialIsShortHoweverLongTheRequest(t *testing.T) {
+	w := newWorld(t, false, nil, []string{"GET example.com/a"}, nil)
+	long := strings.Repeat("A", 100<<10)
+	for _, line := range []string{"GET /" + long, long + " /a"} {
+		w.send(w.secured("example.com", "example.com:443"), line+" HTTP/1.1\r\nHost: example.com")
+		if seen, denials := w.take(); len(seen) > 0 || len(denials) != 1 || len(fmt.Sprint(denials)) > 4<<10 {
+			t.Errorf("%d reached the host, and the denials take %d bytes", len(seen), len(fmt.Sprint(denials)))
+		}
+	}
+}
+
+func TestAHostWithAnUnknownAuthorityGetsNothing(t *testing.T) {
+	w := newWorld(t, false, []string{"TOKEN@example.com"}, nil, nil)
+	var err error
+	w.proxy, err = newServer(secret.Setup{Policy: *w.policy}, w)
+	w.must(err)
+	status := w.send(w.secured("example.com", "example.com:443"), "GET / HTTP/1.1\r\nHost: example.com")
+	if seen, _ := w.take(); status != http.StatusBadGateway || len(seen) > 0 {
+		t.Errorf("status %d, and %d reached the host", status, len(seen))
+	}
 }
 
 func TestAnAnswerThatCannotBeCheckedIsWithheld(t *testing.T) {
@@ -297,7 +384,7 @@ func TestOnlyRequestsThatMatchARuleReachTheHost(t *testing.T) {
 		"PUT /a/../b": whyPath, "OPTIONS *": whyPath, "GET https:docs": whyPath,
 		"get /docs/a": whyMethod, "* /docs/a": whyMethod, "GET https://b.example.com/docs/a": whyOtherHost,
 	} {
-		status := w.send(w.secured("example.com", "example.com:443"), line+" HTTP/1.1\r\nHost: example.com\r\nX-HTTP-Method-Override: DELETE\r\nX_Original_URL: /admin")
+		status := w.send(w.secured("example.com", "example.com:443"), line+" HTTP/1.1\r\nHost: example.com\r\nX-HTTP-Method-Override: DELETE\r\nX_Original_URL: /admin\r\nX_Forwarded_Host: b\r\nX-Forwarded-Method: PUT\r\nX.HTTP.Method: PUT")
 		seen, denials := w.take()
 		switch {
 		case want == "" && (len(seen) != 1 || len(denials) > 0 || strings.Contains(fmt.Sprint(seen[0].Header), "X")):

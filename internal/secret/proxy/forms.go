@@ -1,0 +1,111 @@
+package proxy
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"html"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/confine/confine/internal/secret"
+)
+
+// form is one spelling of a secret, and what the run gets in its place.
+type form struct {
+	// value is folded, as it is looked for in any case.
+	value, placeholder []byte
+	// reach is no less than the length of value, and follows from what the run knows.
+	reach int
+	// isWord says that every byte of value is one that tokens are made of.
+	isWord bool
+}
+
+func newForm(value, placeholder string, reach int) form {
+	folded := fold(nil, []byte(value))
+	return form{folded, []byte(placeholder), reach, !slices.ContainsFunc(folded, func(b byte) bool { return !inWord(b) })}
+}
+
+// formsOf lists the spellings in which servers usually repeat a header.
+func formsOf(s secret.Secret) (forms []form) {
+	const longestEscape = len(`\u0000`)
+	add := func(value, placeholder string) {
+		next := newForm(value, placeholder, longestEscape*max(len(s.Value), len(s.Placeholder)))
+		if !slices.ContainsFunc(forms, func(f form) bool { return bytes.Equal(f.value, next.value) }) {
+			forms = append(forms, next)
+		}
+	}
+	for _, value := range spellings(s.Value) {
+		add(value, s.Placeholder)
+	}
+	if len(s.Value) < secret.ShortValue {
+		return forms
+	}
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		for offset := range 3 {
+			add(within(encoding, offset, s.Value), within(encoding, offset, s.Placeholder))
+		}
+	}
+	return forms
+}
+
+// spellings returns value as the common libraries escape it.
+func spellings(value string) []string {
+	quoted, _ := json.Marshal(value) // A string cannot fail.
+	inJSON, inHTML, inQuery := escapeJSON(value, ""), html.EscapeString(value), url.QueryEscape(value)
+	inURL := strings.ReplaceAll(inQuery, "+", "%20")
+	return []string{
+		value, strings.ToLower(value), strings.ToUpper(value), // Folding knows only ASCII.
+		inJSON, string(quoted[1 : len(quoted)-1]),
+		strings.ReplaceAll(inJSON, "/", `\/`), // PHP
+		escapeJSON(value, "<>&'="),            // Gson
+		escapeJSON(value, "<>&'+\"`"),         // .NET
+		inQuery, inURL, url.PathEscape(value),
+		strings.ReplaceAll(inURL, "%2F", "/"), // Python
+		inHTML,
+		strings.NewReplacer("&#34;", "&quot;").Replace(inHTML),                    // JavaScript
+		strings.NewReplacer("&#34;", "&quot;", "&#39;", "&#x27;").Replace(inHTML), // Python
+		strings.NewReplacer("&#34;", "&quot;", "&#39;", "&#039;").Replace(inHTML), // PHP
+	}
+}
+
+// escapeJSON escapes what JSON requires, and writes the characters of byNumber as \uXXXX.
+func escapeJSON(value, byNumber string) string {
+	var pairs []string
+	for _, r := range byNumber {
+		pairs = append(pairs, string(r), fmt.Sprintf(`\u%04x`, r))
+	}
+	return strings.NewReplacer(append(pairs, `\`, `\\`, `"`, `\"`)...).Replace(value)
+}
+
+// within returns the characters that text alone decides, in the encoding of a
+// longer text in which offset bytes precede it.
+func within(encoding *base64.Encoding, offset int, text string) string {
+	encoded := encoding.EncodeToString(append(make([]byte, offset), text...))
+	return encoded[(8*offset+5)/6 : 8*(offset+len(text))/6]
+}
+
+// fold copies text to buffer with its ASCII letters in lower case. Every byte keeps its place.
+func fold(buffer, text []byte) []byte {
+	buffer = slices.Grow(buffer[:0], len(text))[:len(text)]
+	for i, b := range text {
+		buffer[i] = lowerCase[b]
+	}
+	return buffer
+}
+
+// lowerCase spares fold a branch, which a packed download would mispredict.
+var lowerCase = func() (table [256]byte) {
+	for i := range table {
+		table[i] = byte(i)
+	}
+	copy(table['A':], table['a':'z'+1])
+	return table
+}()
+
+// inWord reports whether b occurs in the usual tokens, or in their escapes.
+func inWord(b byte) bool {
+	return strings.IndexByte(`abcdefghijklmnopqrstuvwxyz0123456789-_.~+/=:%\`, lowerCase[b]) >= 0
+}
