@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"context"
 	"io"
 	"math"
 	"os"
@@ -37,6 +38,9 @@ type Command struct {
 	// goroutine of its own. The run never waits for it. Run waits a quarter of a
 	// second for it to take the last event, and then leaves it to catch up.
 	OnEvent func(Event)
+	// OnAsk answers the questions of [Policy.Ask], one at a time. It gets HOST:PORT, in
+	// ASCII. ctx is done after 30 s, or when the run ends, and the answer is then no.
+	OnAsk func(ctx context.Context, destination string) Answer
 }
 
 // Policy says what a run may reach. In the zero value only the root is
@@ -81,6 +85,8 @@ type Policy struct {
 	// AllowHTTP lists "METHOD HOST[:PORT]/GLOB", and allows each HOST for such
 	// requests only, even if AllowHosts names it too. It needs what Secrets does.
 	AllowHTTP []string
+	// Ask has [Command.OnAsk] decide on each host that is not allowed. With no OnAsk it is refused.
+	Ask bool
 	// AllowPorts lists TCP ports on the host's loopback that the run may reach.
 	AllowPorts []int
 	// Publish lists TCP ports of the run to offer on the host's loopback.

@@ -27,6 +27,7 @@ func (c Command) forEngine() engine.Command {
 		Secrets: p.Secrets, AllowHTTP: p.AllowHTTP,
 		AllowHosts: p.AllowHosts, AllowPorts: p.AllowPorts, Publish: p.Publish, PassFDs: p.PassFDs,
 	}
+	cmd.Ask, cmd.OnAsk = p.Ask, c.askForEngine()
 	if c.OnEvent != nil {
 		cmd.OnStart = func() { c.OnEvent(Event{Type: EventStarted}) }
 		cmd.OnDenial = func(d engine.Denial) { c.OnEvent(Event{Type: EventDenial, Denial: new(denialFrom(d))}) }

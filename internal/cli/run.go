@@ -127,7 +127,7 @@ func checkInherited(passed []int) error {
 }
 
 // execute connects the command to this process's streams, signals and terminal, and runs it.
-func execute(ctx context.Context, request settings.Resolved, live *display.Live) confine.Result {
+func execute(ctx context.Context, request settings.Resolved, live *display.Live) (result confine.Result) {
 	cmd := request.Command
 	cmd.Stdin = os.Stdin
 	if !request.JSON {
@@ -147,6 +147,14 @@ func execute(ctx context.Context, request settings.Resolved, live *display.Live)
 		listen() // The terminal's modes must be restored from here on.
 		defer session.Close()
 		opts = session.Options()
+	}
+	if cmd.Policy.Ask && !cmd.Policy.AllowNetwork {
+		listen() // As above.
+		if asker, err := terminal.NewAsker(&cmd, session, live); err == nil {
+			defer asker.Close()
+		} else {
+			defer func() { result.Warnings = append(result.Warnings, "--ask asked nothing: "+err.Error()) }()
+		}
 	}
 	if !request.JSON {
 		showLive(&cmd, session, live)

@@ -4,6 +4,7 @@
 package engine
 
 import (
+	"context"
 	"io"
 	"os"
 
@@ -27,6 +28,10 @@ type Command struct {
 	// OnStart and OnDenial, if not nil, must not block.
 	OnStart  func()
 	OnDenial func(Denial)
+
+	// OnAsk is called only if Ask is set.
+	Ask   bool
+	OnAsk func(context.Context, string) plan.Answer
 
 	Backend                 Backend
 	ReadScope, ObserveLevel string

@@ -208,7 +208,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 	job := &supervise.Job{
 		Plan: p, Stdin: r.cmd.Stdin, Stdout: r.cmd.Stdout, Stderr: r.cmd.Stderr, Signals: r.cmd.Signals,
 		Terminal: r.opts.Terminal, Stopped: r.opts.Stopped, Meanwhile: r.opts.Meanwhile, SetupTime: setupTime, Denied: ledger.Add,
-		Starting: r.cmd.OnStart, Gate: r.opts.Gate, Inspector: r.proxy.inspector(),
+		Starting: r.cmd.OnStart, Gate: r.opts.Gate, Inspector: r.proxy.inspector(), Asker: r.cmd.asker(),
 	}
 	if r.cmd.OnDenial != nil {
 		never := neverOffered(p)

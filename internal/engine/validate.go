@@ -26,7 +26,8 @@ func resolveCommand(cmd *Command, opts Options) (*resolve.Request, *plan.Failure
 	if failure := cmp.Or(badSecrets, checkTexts(cmd), cmd.checkChoices(), cmd.BadLimits, badNetwork, checkDescriptors(cmd.PassFDs)); failure != nil {
 		return nil, failure
 	}
-	network.Widenable = opts.Gate != nil && !cmd.AllowNetwork
+	network.Ask = cmd.Ask && !cmd.AllowNetwork
+	network.Widenable = network.Ask || opts.Gate != nil && !cmd.AllowNetwork
 	spec := cmd.Spec
 	spec.Homes, spec.Network, spec.Layer = resolve.Homes(), network, opts.Layer
 	spec.Passed = slices.Compact(slices.Sorted(slices.Values(cmd.PassFDs)))

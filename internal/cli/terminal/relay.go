@@ -36,10 +36,16 @@ func (s *Session) relayKeys() {
 			s.pause(tick)
 			continue
 		}
-		if !s.await(s.outer, tick) || !s.adjust() || !s.await(s.outer, 0) {
+		if !s.await(s.outer, tick) {
+			continue
+		}
+		s.keyboard.Lock()
+		if !s.adjust() || !s.await(s.outer, 0) {
+			s.keyboard.Unlock()
 			continue
 		}
 		n, err := unix.Read(s.outer, keys)
+		s.keyboard.Unlock()
 		inner, modesErr := unix.IoctlGetTermios(s.inner, getModes)
 		switch {
 		case modesErr != nil:

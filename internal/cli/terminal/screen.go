@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,8 @@ type screen struct {
 	buffer   [32 << 10]byte
 	tail     []byte          // the end of the last piece, as a sequence can span two
 	switched map[string]byte // the last h or l of each mode
+	// codedKeys says that the run has used kitty's keyboard protocol, in which Ctrl-C is an escape sequence.
+	codedKeys bool
 }
 
 // displayModes lists the modes that a full-screen program leaves wrong when it
@@ -43,6 +46,8 @@ var displayModes = []struct {
 	{"7", 'h'},    // line wrap
 	{"25", 'h'},   // the cursor
 }
+
+var keyboardProtocol = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[>[0-9]+u`) })
 
 const (
 	modePrefix  = "\x1b[?"
@@ -80,6 +85,7 @@ func (s *screen) note(piece []byte) {
 			}
 		}
 	}
+	s.codedKeys = s.codedKeys || bytes.Contains(text, []byte("\x1b[>")) && keyboardProtocol().Match(text)
 	s.fullScreen.Store(slices.ContainsFunc([]string{"1049", "1047", "47", "1"}, func(mode string) bool { return s.switched[mode] == 'h' }))
 	s.tail = append(text[:0], text[max(0, len(text)-maxSequence):]...)
 }

@@ -50,6 +50,9 @@ type Session struct {
 	doneEnd  *os.File
 	relays   sync.WaitGroup
 
+	// keyboard is held by whoever reads outer. It is taken before mu.
+	keyboard sync.Mutex
+
 	mu      sync.Mutex
 	saved   *unix.Termios // outer's own modes, while they are changed
 	size    unix.Winsize

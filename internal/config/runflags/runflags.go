@@ -21,7 +21,7 @@ type Options struct {
 	Root bool
 	// Project turns project mode on when nothing names a root.
 	Project bool
-	// Output offers --json, --report, --events, --pass-fd and --overlay.
+	// Output offers --json, --report, --events, --pass-fd, --overlay and --ask.
 	Output bool
 }
 
@@ -38,7 +38,7 @@ func Register(set *pflag.FlagSet, opts Options) *Flags {
 		f.request.Refused = append(f.request.Refused, settings.Root, settings.Dir)
 	}
 	if !opts.Output {
-		f.request.Refused = append(f.request.Refused, settings.JSON, settings.Report, settings.Events, settings.PassFD, settings.Overlay)
+		f.request.Refused = append(f.request.Refused, settings.JSON, settings.Report, settings.Events, settings.PassFD, settings.Overlay, settings.Ask)
 	}
 	set.SortFlags = false
 	for _, spec := range settings.Specs {

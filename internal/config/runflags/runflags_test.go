@@ -58,7 +58,7 @@ func TestDefaultsYieldToFlags(t *testing.T) {
 
 func TestAFileCannotSetWhatTheCommandDoesNotOffer(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "p.toml")
-	for text, refused := range map[string]bool{`root = "."`: true, `overlay = "o"`: true, `json = true`: false} {
+	for text, refused := range map[string]bool{`root = "."`: true, `overlay = "o"`: true, `ask = true`: true, `json = true`: false} {
 		if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}

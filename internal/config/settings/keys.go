@@ -37,6 +37,7 @@ const (
 	AllowHTTP    Key = "allow-http"
 	Secret       Key = "secret"
 	AllowPort    Key = "allow-port"
+	Ask          Key = "ask"
 	Publish      Key = "publish"
 	AllowSocket  Key = "allow-socket"
 	SSHAgent     Key = "ssh-agent"

@@ -26,7 +26,7 @@ func siteOf(cmd confine.Command) toolchain.Site {
 	policy := cmd.Policy
 	site := toolchain.Site{
 		Home:    callerHome(),
-		Offline: !policy.AllowNetwork && len(policy.AllowHosts)+len(policy.AllowHTTP)+len(policy.Secrets)+len(policy.AllowPorts)+len(policy.AllowSockets) == 0,
+		Offline: !policy.AllowNetwork && !policy.Ask && len(policy.AllowHosts)+len(policy.AllowHTTP)+len(policy.Secrets)+len(policy.AllowPorts)+len(policy.AllowSockets) == 0,
 		Read:    absolute(policy.Read),
 		Write:   absolute(policy.Write),
 		Hide:    absolute(policy.Hide),

@@ -53,6 +53,8 @@ var Specs = slices.Concat([]Spec{
 		list(func(r *Resolved) *[]string { return &r.Command.Policy.AllowHTTP })},
 	{Secret, "NAME@HOST", "let requests to a host use your variable, which the run never holds",
 		list(func(r *Resolved) *[]string { return &r.Command.Policy.Secrets })},
+	{Ask, "", "ask on the terminal before refusing a host",
+		toggle(func(r *Resolved) *bool { return &r.Command.Policy.Ask })},
 	{AllowPort, "PORT", "allow one TCP port on the host's loopback",
 		numbers(AllowPort, func(r *Resolved) *[]int { return &r.Command.Policy.AllowPorts }, parsePort)},
 	{Publish, "PORT", "offer one TCP port of the run on the host's loopback",

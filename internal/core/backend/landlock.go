@@ -87,6 +87,8 @@ func needsNamespaces(req *resolve.Request, host Host) *plan.Failure {
 		return refuse("--allow-port", network)
 	case len(req.Network.Publish) > 0 && host.NoListener:
 		return refuse("--publish", network)
+	case req.Network.Ask && host.NoListener:
+		return refuse("--ask", network)
 	case req.PrivateTmp:
 		return refuse("--private-tmp", mounts)
 	case req.Layer != plan.Layer{}:

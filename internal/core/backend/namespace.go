@@ -19,6 +19,10 @@ func Namespace(req *resolve.Request, host Host) (*plan.Plan, *plan.Failure) {
 	if failure != nil {
 		return nil, failure
 	}
+	if req.Network.Ask && !p.Guards.Trace {
+		return nil, plan.Fail(plan.Unavailable, "enforce --ask on the namespace backend: with no tracer, a connection is not seen before it is made").
+			WithHint(`drop --observe off, or see "confine doctor"`)
+	}
 	p.Isolation = plan.Isolation{Privilege: host.Privileges[0], OwnNetwork: !req.AllowNetwork}
 	// Root could write sysctls there, with no capability.
 	p.WritableProc = !host.Root && !req.Observe

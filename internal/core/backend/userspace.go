@@ -54,6 +54,8 @@ func beyondSeatbelt(req *resolve.Request) *plan.Failure {
 	switch {
 	case len(req.Network.Publish) > 0:
 		return refuse("--publish", "a profile cannot keep a listener to loopback").WithHint("--allow-network lets the command listen")
+	case req.Network.Ask:
+		return refuse("--ask", "a profile cannot hold a connection while you are asked").WithHint("name the hosts with --allow-host")
 	case len(req.Passed) > 0:
 		return refuse("--pass-fd", "it hands over only the standard streams")
 	case req.PrivateTmp:

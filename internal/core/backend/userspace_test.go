@@ -56,6 +56,7 @@ func TestUserspaceReadsAndNetwork(t *testing.T) {
 
 func TestUserspaceRefusesByName(t *testing.T) {
 	for name, spoil := range map[string]func(*resolve.Request, *Host){
+		"--ask":         func(r *resolve.Request, _ *Host) { r.Network.Ask = true },
 		"--publish":     func(r *resolve.Request, _ *Host) { r.Network.Publish = []uint16{80} },
 		"--private-tmp": func(r *resolve.Request, _ *Host) { r.PrivateTmp = true },
 		"--overlay":     func(r *resolve.Request, _ *Host) { r.Layer.Copy = "/copy" },

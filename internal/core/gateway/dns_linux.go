@@ -146,6 +146,10 @@ func (g *Gateway) answer(packet []byte, client net.Addr, waiting *sync.WaitGroup
 	case within(name, "in-addr.arpa") || within(name, "ip6.arpa"):
 		send(q.reply(dnsmessage.RCodeNameError))
 	default:
+		if standIn, offered := g.offerName(name); offered {
+			send(q.reply(dnsmessage.RCodeSuccess, standIn))
+			return
+		}
 		g.reportLookup(q, refuse(name, Host{name: name}.hint()))
 		send(q.reply(dnsmessage.RCodeNameError))
 	}

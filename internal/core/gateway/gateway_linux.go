@@ -25,6 +25,7 @@ type Gateway struct {
 	relay  *relay
 	// inspector is fixed at the start, so no later grant is a way round it.
 	inspector Inspector
+	questions *questions // nil: nobody is asked
 	// lookups holds a token for each query that waits for the host's resolver.
 	lookups chan struct{}
 
@@ -35,6 +36,9 @@ type Gateway struct {
 	standIns map[string]netip.Addr
 	names    map[netip.Addr]string
 	last     netip.Addr // the latest stand-in
+	// knocked holds the names that may be asked about, and whether the run has tried to connect to each.
+	knocked map[string]bool
+	knocks  int
 	// refusals counts the queries of each type that have been refused for a target and a listener.
 	refusals map[string]*queryCounts
 }
@@ -60,6 +64,7 @@ func start(router *router, inside Inside, deny func(plan.Denial)) (*Gateway, err
 	g := &Gateway{
 		inside: inside, router: router, relay: newRelay(deny), inspector: router.granted().Inspector,
 		refusals: map[string]*queryCounts{}, doors: map[netip.AddrPort]bool{},
+		questions: newQuestions(router.grants.Asker), knocked: map[string]bool{},
 		lookups:  make(chan struct{}, maxLookups),
 		standIns: map[string]netip.Addr{}, names: map[netip.Addr]string{}, last: standInRange().Addr(),
 	}
@@ -80,6 +85,7 @@ func (g *Gateway) Close() {
 	g.closed = true
 	g.mu.Unlock()
 	g.relay.close()
+	g.reportUnusedNames()
 }
 
 // Review checks a denial that the tracer inferred from an attempt on an address.
@@ -93,12 +99,15 @@ func (g *Gateway) Review(d plan.Denial) (plan.Denial, bool) {
 	to := Host{addr: at.Addr().WithZone("").Unmap(), port: at.Port()}
 	g.mu.Lock()
 	name, isStandIn := g.names[to.addr]
+	hasDoor := g.doors[netip.AddrPortFrom(to.addr, to.port)]
 	g.mu.Unlock()
 	grants := g.router.granted()
 	if d.Hint == "" { // It found a closed port, so whatever has been granted since came too late.
 		grants = g.router.grants
 	}
 	switch {
+	case hasDoor && d.Hint != "": // The gateway reports what it refuses there.
+		return d, false
 	case grants.allowsAddr(to.addr, to.port), isLocalhostAddr(to.addr) && slices.Contains(grants.localhostPorts(), to.port):
 		return d, false
 	case isStandIn:

@@ -19,6 +19,8 @@ type Grants struct {
 	Widenable bool
 	// Inspector, if not nil, takes the connections to some of the hosts.
 	Inspector Inspector
+	// Asker, if not nil, is asked before a host is refused. It needs Widenable.
+	Asker *Asker
 }
 
 // with returns the union of g and more's hosts and ports. It shares no memory with g.
@@ -78,6 +80,11 @@ func (g Grants) portsWhere(match func(Host) bool) []uint16 {
 		}
 	}
 	return distinct(ports)
+}
+
+// allows reports whether a grant names a destination.
+func (g Grants) allows(to Host) bool {
+	return g.allowsAddr(to.addr, to.port) || slices.Contains(g.portsOf(to.name), to.port)
 }
 
 func (g Grants) allowsAddr(addr netip.Addr, port uint16) bool {

@@ -50,7 +50,7 @@ func (o Outlet) Dial(ctx context.Context, to Host) (Socket, error) {
 func (o Outlet) Deny(d plan.Denial) { o.relay.report(o.client, refusal{d}) }
 
 // connect makes the far end of a connection that the run has made to a granted destination.
-func (o Outlet) connect(ctx context.Context, to Host, inspector Inspector) (stream, error) {
+func (o Outlet) connect(ctx context.Context, grants Grants, to Host, inspector Inspector) (stream, error) {
 	var hosts []Host
 	if inspector != nil {
 		for _, w := range inspector.Watched() {
@@ -60,7 +60,7 @@ func (o Outlet) connect(ctx context.Context, to Host, inspector Inspector) (stre
 		}
 	}
 	if len(hosts) == 0 {
-		return o.router.dial(ctx, to)
+		return o.router.dialUnder(ctx, grants, to)
 	}
 	conn, err := inspector.Accept(hosts, o)
 	if err != nil {

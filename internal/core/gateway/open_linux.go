@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -160,10 +159,4 @@ func (g *Gateway) listen(at netip.AddrPort, to Host) (listener, error) {
 		}
 	}
 	return g.inside.listen(at)
-}
-
-func (g *Gateway) forward(l listener, to Host) {
-	g.relay.serve(l, fromRun, func(ctx context.Context, near stream) (stream, error) {
-		return Outlet{g.router, g.relay, near.RemoteAddr()}.connect(ctx, to, g.inspector)
-	})
 }

@@ -79,7 +79,7 @@ type route struct {
 func newRouter(grants Grants) (*router, error) {
 	r := &router{grants: grants, lookup: net.DefaultResolver.LookupNetIP, own: ownAddrs, answers: map[string]*answer{}}
 	r.upstream, r.badProxy = upstreamFrom(os.Getenv)
-	if len(grants.Hosts) == 0 {
+	if len(grants.Hosts) == 0 && grants.Asker == nil {
 		return r, nil
 	}
 	return r, r.badProxy
@@ -90,9 +90,13 @@ func (r *router) granted() Grants { return *cmp.Or(r.widened.Load(), &r.grants) 
 
 // dial connects to one name or address, on one port, if the policy allows it.
 func (r *router) dial(ctx context.Context, to Host) (stream, error) {
+	return r.dialUnder(ctx, r.granted(), to)
+}
+
+func (r *router) dialUnder(ctx context.Context, grants Grants, to Host) (stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	way, err := r.route(ctx, to)
+	way, err := r.routeUnder(ctx, grants, to)
 	switch {
 	case err != nil:
 		return nil, err
@@ -103,7 +107,11 @@ func (r *router) dial(ctx context.Context, to Host) (stream, error) {
 }
 
 func (r *router) route(ctx context.Context, to Host) (route, error) {
-	grants, proxied := r.granted(), r.upstream.carries(to)
+	return r.routeUnder(ctx, r.granted(), to)
+}
+
+func (r *router) routeUnder(ctx context.Context, grants Grants, to Host) (route, error) {
+	proxied := r.upstream.carries(to)
 	switch {
 	case isLocalhostAddr(to.addr) && slices.Contains(grants.Ports, to.port):
 		return route{addrs: localhostAddrs()}, nil

@@ -78,6 +78,8 @@ type Network struct {
 	Ports, Publish []uint16
 	// Widenable says that hosts and ports may be added while the run goes on.
 	Widenable bool
+	// Ask has the helper tell the gateway of each connection before it is made. It needs Widenable.
+	Ask bool
 }
 
 // Granted reports whether anything may pass, now or later.

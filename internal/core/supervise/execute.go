@@ -169,6 +169,7 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 		parcel.Close()
 		return failure
 	}
+	defer l.takeKnocks(&parcel)()
 	inside := gateway.Inside{DNS: parcel.FDs[0]}
 	if l.Opens != nil {
 		inside.Blame = l.Opens.blameFor(l)
@@ -177,7 +178,7 @@ func (l *link) admit(notice *launcher.Notice, parcel wire.Parcel, inspection ins
 		inside.Doors, inside.DNSTag = &l.maker, loopback.TagSize
 	}
 	grants, err := Grants(l.Plan.Network)
-	grants.Inspector = l.Inspector
+	grants.Inspector, grants.Asker = l.Inspector, l.Asker
 	if err == nil && l.Plan.Network.Granted() {
 		l.maker.Conn, err = wire.Open(parcel.FDs[1])
 		inside.Socket = l.maker.Socket

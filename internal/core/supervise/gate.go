@@ -15,6 +15,9 @@ type Gate struct {
 	gateway widener
 }
 
+// Asker is someone who may allow a connection that the grants do not.
+type Asker = gateway.Asker
+
 type widener interface{ Allow(gateway.Grants) error }
 
 // Allow adds hosts and ports to the grants of a run that has started: all of them, or none.

@@ -37,6 +37,8 @@ type Job struct {
 	In *Session
 	// Leftover, if not nil, is given each output that a process still holds when the command has ended, and its writer's number.
 	Leftover func(pipe *os.File, fd int)
+	// Asker, if not nil, is asked before a host is refused. The plan's network must ask.
+	Asker *Asker
 	// SetupTime bounds everything before the command starts.
 	SetupTime time.Duration
 }

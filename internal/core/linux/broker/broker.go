@@ -30,7 +30,8 @@ type Broker struct {
 	ownSockets ownSockets
 	// network is nil unless the plan has an emulated loopback.
 	network   *loopback.Network
-	sink      *sink // nil unless the run has a network namespace
+	sink      *sink   // nil unless the run has a network namespace
+	knocker   Knocker // nil unless the plan asks
 	terminals terminals
 	objects   objects
 	git       gitConfigs
@@ -91,6 +92,9 @@ func (b *Broker) release() {
 	b.terminals.release()
 	b.objects.release()
 	b.sink.release()
+	if b.knocker != nil {
+		b.knocker.Close()
+	}
 	if b.network != nil {
 		b.network.Close()
 	}

@@ -30,6 +30,7 @@ func (b *Broker) decide(th *ptrace.Thread) ptrace.Decision {
 	if decision, isDatagram := b.connectDatagram(th); isDatagram {
 		return decision
 	}
+	b.knock(th)
 	switch rule.Do {
 	case seccomp.Allow, seccomp.Emulate, seccomp.Supply: // The last two go on to the listener.
 		return ptrace.Proceed()

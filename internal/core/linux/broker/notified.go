@@ -52,6 +52,7 @@ func (b *Broker) Notified(th *ptrace.Thread) ptrace.Decision {
 // emulate decides a call on a socket, where the run has an emulated network.
 func (b *Broker) emulate(th *ptrace.Thread, rule *seccomp.Rule) ptrace.Decision {
 	b.served.Store(int64(th.ID))
+	b.knock(th)
 	if decision, emulated := b.network.Serve(th); emulated {
 		return decision
 	}

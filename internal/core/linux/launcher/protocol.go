@@ -45,7 +45,7 @@ type NoticeKind uint8
 const (
 	// Ready says that the command is confined and waits for the order to start.
 	// A run with its own network sends its DNS socket along, and then, if it has
-	// grants, the socket for a SocketMaker.
+	// grants, the socket for a SocketMaker. If it asks, one for ServeKnocks goes first.
 	Ready NoticeKind = iota + 1
 	Stopped
 	// Denied brings a denial as it happens. One that has come before adds to its count.

@@ -187,6 +187,11 @@ func (b *sandbox) attach(p *plan.Sandbox, table *seccomp.Table) *plan.Failure {
 	if err != nil {
 		return plan.Fail(plan.Setup, "shed the tracer's capabilities: %v", err)
 	}
+	if p.Network.Ask {
+		if err := b.openKnocks(); err != nil {
+			return plan.Fail(plan.Setup, "open the run's network: %v", err)
+		}
+	}
 	if p.Guards.Loopback {
 		if err := b.openDoors(p.Network.Granted()); err != nil {
 			return plan.Fail(plan.Setup, "open the run's network: %v", err)

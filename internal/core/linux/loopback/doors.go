@@ -6,6 +6,8 @@ import (
 	"net/netip"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/confine/confine/internal/core/linux/ptrace"
 )
 
 // The gateway's sockets. Each function returns a descriptor for the caller to close.
@@ -74,4 +76,12 @@ func (n *Network) Dial(to netip.AddrPort) (int, error) {
 		_, err = d.try()
 	}
 	return fd, closeOnFailure(fd, err)
+}
+
+// IsTCP reports whether the call's first argument is one of the network's TCP sockets.
+func (n *Network) IsTCP(th *ptrace.Thread) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	s := n.find(th)
+	return s != nil && s.family != unix.AF_UNIX && s.kind == unix.SOCK_STREAM
 }

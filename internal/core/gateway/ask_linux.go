@@ -1,0 +1,96 @@
+package gateway
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/confine/confine/internal/core/plan"
+)
+
+// With an Asker, a name that is not granted gets a stand-in, and is not looked up.
+// The helper knocks just before the run connects, and a door is opened there. Each
+// connection that the door accepts then waits for an answer.
+
+// maxKnocks bounds the doors that are opened for questions.
+const maxKnocks = 256
+
+// offerName returns a stand-in for a name that a question has allowed, or may yet.
+func (g *Gateway) offerName(name string) (netip.Addr, bool) {
+	g.mu.Lock()
+	used := g.knocked[name] // A yes for it outlasts the bound on questions.
+	g.mu.Unlock()
+	if !used && !g.questions.covers(Host{name: name}) {
+		return netip.Addr{}, false
+	}
+	addr, err := g.standIn(name)
+	if err != nil {
+		return addr, false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if _, known := g.knocked[name]; !known {
+		g.knocked[name] = false
+	}
+	return addr, true
+}
+
+// reportUnusedNames reports the lookups that led to no question, and so were never really answered.
+func (g *Gateway) reportUnusedNames() {
+	for _, name := range slices.Sorted(maps.Keys(g.knocked)) {
+		if !g.knocked[name] && len(g.router.granted().portsOf(name)) == 0 {
+			g.relay.report(nil, refuse(name, Host{name: name}.hint()))
+		}
+	}
+	g.knocked = nil
+}
+
+// Knock opens a door at an address to which the run is about to connect, if a
+// question may allow that. Without one, the connection fails and is reported as usual.
+func (g *Gateway) Knock(at netip.AddrPort) {
+	at = netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed || g.questions == nil || g.doors[at] || at.Port() == 0 {
+		return
+	}
+	to := Host{addr: at.Addr(), port: at.Port()}
+	if name, isStandIn := g.names[to.addr]; isStandIn {
+		to = Host{name: name, port: to.port}
+		g.knocked[name] = true
+	} else if !g.isPublic(to.addr) {
+		return
+	}
+	if g.knocks == maxKnocks || !g.questions.covers(to) {
+		return
+	}
+	if serve, err := g.open(doorMap{at: to}); err == nil {
+		g.knocks++
+		serve()
+	}
+}
+
+// isPublic reports whether an allowed name could lead to addr.
+func (g *Gateway) isPublic(addr netip.Addr) bool {
+	own, err := g.router.own()
+	return err == nil && addr.Zone() == "" && connectable(addr) && !internal(addr, own) && !standInRange().Contains(addr)
+}
+
+// grantsFor returns the grants under which one connection is made, after a question if it needs one.
+func (g *Gateway) grantsFor(to Host) Grants {
+	grants := g.router.granted()
+	if g.questions == nil || grants.allows(to) || within(to.name, "localhost") {
+		return grants
+	}
+	if g.questions.decide(g.relay.ending, to) == plan.AnswerNo {
+		return g.router.granted()
+	}
+	return g.router.granted().with(Grants{Hosts: []Host{to}})
+}
+
+func (g *Gateway) forward(l listener, to Host) {
+	g.relay.serve(l, fromRun, func(ctx context.Context, near stream) (stream, error) {
+		return Outlet{g.router, g.relay, near.RemoteAddr()}.connect(ctx, g.grantsFor(to), to, g.inspector)
+	})
+}
