@@ -55,7 +55,7 @@ var agents = []agent{
 		preset: "gemini-cli", program: "gemini", host: "generativelanguage.googleapis.com", keyVar: "GEMINI_API_KEY",
 		baseVar: "GOOGLE_GEMINI_BASE_URL", baseURL: "https://" + gateway, model: google, login: ".gemini/.env",
 		batch:      []string{"--skip-trust", "--yolo", "-p", "go"},
-		firstStart: []step{{"Do you trust the files", enter}, {"Existing API key detected", enter}, {"Enter Gemini API Key", enter}},
+		firstStart: []step{{"Do you trust the files", enter}, {"(?s)restarting to apply.*Type your message", nil}},
 		laterStart: []step{{"Type your message", task}, {"Allow once", enter}},
 	},
 }

@@ -53,9 +53,10 @@ const geminiDefaults = `{
 }
 `
 
-// geminiSettings fills a new file. With a base URL, Gemini CLI does not choose the key by itself.
+// geminiSettings fills a new file. Unless the key is chosen there, Gemini CLI refuses a
+// base URL, and in a terminal saves the key, which fails for a user with no account.
 func geminiSettings(old string, to endpoint) string {
-	if old == "" && to.baseURL != "" && to.key != "" {
+	if old == "" && to.key != "" {
 		return "{\n" + `  "security": {"auth": {"selectedType": "gemini-api-key"}},` + geminiDefaults[1:]
 	}
 	return cmp.Or(old, geminiDefaults)
