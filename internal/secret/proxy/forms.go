@@ -17,15 +17,40 @@ import (
 type form struct {
 	// value is folded, as it is looked for in any case.
 	value, placeholder []byte
-	// reach is no less than the length of value, and follows from what the run knows.
+	// reach is more than the length of value, and follows from what the run knows.
 	reach int
 	// isWord says that every byte of value is one that tokens are made of.
 	isWord bool
+	// isLogin says that the run has chosen a part of value. It then counts only where
+	// the base64 ends, or it would confirm a guess at the start of what follows.
+	isLogin bool
 }
 
 func newForm(value, placeholder string, reach int) form {
 	folded := fold(nil, []byte(value))
-	return form{folded, []byte(placeholder), reach, !slices.ContainsFunc(folded, func(b byte) bool { return !inWord(b) })}
+	isWord := !slices.ContainsFunc(folded, func(b byte) bool { return !inWord(b) })
+	return form{value: folded, placeholder: []byte(placeholder), reach: reach + 1, isWord: isWord}
+}
+
+// loginForm turns the base64 of a Basic login that was sent back into the one that the run gave.
+func loginForm(sent, given string) form {
+	f := newForm(sent, given, max(len(sent), len(given)))
+	f.isLogin = true
+	return f
+}
+
+// index returns where f is first found in folded[from:], or len(folded).
+func (f form) index(folded []byte, from int) int {
+	for ; ; from++ {
+		n := bytes.Index(folded[from:], f.value)
+		if n < 0 {
+			return len(folded)
+		}
+		from += n
+		if after := folded[from+len(f.value):]; !f.isLogin || len(after) == 0 || strings.IndexByte(alphanumeric+"+/", after[0]) < 0 {
+			return from
+		}
+	}
 }
 
 // formsOf lists the spellings in which servers usually repeat a header.
@@ -105,7 +130,9 @@ var lowerCase = func() (table [256]byte) {
 	return table
 }()
 
+const alphanumeric = "abcdefghijklmnopqrstuvwxyz0123456789"
+
 // inWord reports whether b occurs in the usual tokens, or in their escapes.
 func inWord(b byte) bool {
-	return strings.IndexByte(`abcdefghijklmnopqrstuvwxyz0123456789-_.~+/=:%\`, lowerCase[b]) >= 0
+	return strings.IndexByte(alphanumeric+`-_.~+/=:%\`, lowerCase[b]) >= 0
 }

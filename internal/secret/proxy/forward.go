@@ -56,12 +56,15 @@ type exchange struct {
 
 func (e *exchange) rewrite(r *httputil.ProxyRequest) {
 	given, header := r.In.URL, r.Out.Header
-	r.Out.URL = &url.URL{Scheme: "http", Host: e.to.String(), Path: given.Path, RawPath: given.RawPath, RawQuery: given.RawQuery, ForceQuery: given.ForceQuery}
+	r.Out.URL = &url.URL{Scheme: "http", Host: e.to.String(), Path: given.Path, RawPath: given.RawPath, ForceQuery: given.ForceQuery}
+	r.Out.URL.RawQuery = strings.ReplaceAll(given.RawQuery, " ", "%20") // HTTP/2 can carry what would end an HTTP/1 target.
 	usualPort := ":80"
 	if e.secure {
 		r.Out.URL.Scheme, usualPort = "https", ":443"
 	}
 	r.Out.Host = strings.TrimSuffix(e.to.String(), usualPort)
+	// A server that expects no body may take it for the next request, which nobody has checked.
+	r.Out.Close = r.Out.ContentLength != 0 && !slices.Contains([]string{http.MethodPost, http.MethodPut, http.MethodPatch}, r.Out.Method)
 	header.Del("Upgrade")
 	header.Del("Connection")
 	dropOverrides(header, e.to.Limited)
@@ -91,7 +94,7 @@ func (e *exchange) reveal(value string) string {
 		return value
 	}
 	sent := base64.StdEncoding.EncodeToString([]byte(revealed))
-	e.forms = append(e.forms, newForm(sent, encoded, max(len(sent), len(encoded))))
+	e.forms = append(e.forms, loginForm(sent, encoded))
 	e.logins++
 	return scheme + " " + sent
 }

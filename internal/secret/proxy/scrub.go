@@ -1,47 +1,14 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"io"
 )
 
 func scrub(text string, forms []form) string {
-	out, _ := replace(nil, []byte(text), fold(nil, []byte(text)), forms, true)
-	return string(out)
-}
-
-// replace appends text to out with each form replaced that is found in folded. Unless
-// the text is whole, it returns as rest the end in which a form may have begun.
-func replace(out, text, folded []byte, forms []form, whole bool) (_, rest []byte) {
-	next := make([]int, len(forms)) // where each form is next found, or len(text)
-	for i := range next {
-		next[i] = -1
-	}
-	for done, held := 0, -1; ; {
-		if whole {
-			held = len(text)
-		} else if held < done {
-			held = done + undecided(text[done:], forms)
-		}
-		at, found := held, form{}
-		for i, f := range forms {
-			if next[i] < done {
-				next[i] = len(text)
-				if n := bytes.Index(folded[done:], f.value); n >= 0 {
-					next[i] = done + n
-				}
-			}
-			if next[i] < at || next[i] == at && at < held && len(f.value) > len(found.value) {
-				at, found = next[i], f
-			}
-		}
-		out = append(out, text[done:at]...)
-		if at == held {
-			return out, text[held:]
-		}
-		out, done = append(out, found.placeholder...), at+len(found.value)
-	}
+	s := scrubber{forms: forms, held: []byte(text)}
+	s.release(len(text))
+	return string(s.out)
 }
 
 // undecided returns where the end of text starts that has to wait for more: the
@@ -69,9 +36,10 @@ type scrubber struct {
 	from  io.Reader
 	forms []form
 	// held waits for more, and ready, which lies in out, for a reader.
-	held, out, ready []byte
-	folded           []byte
-	err              error
+	held, folded, out, ready []byte
+	// done is how much of held has been replaced already. Another form may begin there.
+	done int
+	err  error
 }
 
 func newScrubber(from io.Reader, forms []form) *scrubber { return &scrubber{from: from, forms: forms} }
@@ -80,12 +48,13 @@ func (s *scrubber) Read(into []byte) (int, error) {
 	for len(s.ready) == 0 && s.err == nil && len(into) > 0 {
 		var n int
 		n, s.err = s.from.Read(into)
-		text := append(s.held, into[:n]...) //nolint:gocritic // It is the same buffer, and is cut back below.
-		s.folded = fold(s.folded, text)
-		var rest []byte
-		// What is held when the stream breaks is dropped: it may be most of a secret.
-		s.out, rest = replace(s.out[:0], text, s.folded, s.forms, errors.Is(s.err, io.EOF))
-		s.held, s.ready = append(text[:0], rest...), s.out
+		s.held = append(s.held, into[:n]...)
+		if errors.Is(s.err, io.EOF) {
+			s.release(len(s.held))
+		} else { // What is held when the stream breaks is dropped: it may be most of a secret.
+			s.release(undecided(s.held, s.forms))
+		}
+		s.ready = s.out
 	}
 	n := copy(into, s.ready)
 	s.ready = s.ready[n:]
@@ -93,4 +62,41 @@ func (s *scrubber) Read(into []byte) (int, error) {
 		return n, nil
 	}
 	return n, s.err
+}
+
+// release moves the first n bytes of held to out, and replaces each form that begins in them.
+func (s *scrubber) release(n int) {
+	s.out, s.folded = s.out[:0], fold(s.folded, s.held)
+	next := make([]int, len(s.forms)) // where each form is next found
+	for i, f := range s.forms {
+		next[i] = f.index(s.folded, 0)
+	}
+	for {
+		at, first := n, -1
+		for i, f := range s.forms {
+			if next[i] < at || next[i] == at && first >= 0 && len(f.value) > len(s.forms[first].value) {
+				at, first = next[i], i
+			}
+		}
+		if first < 0 {
+			break
+		}
+		s.replace(at, s.forms[first])
+		next[first] = s.forms[first].index(s.folded, at+1)
+	}
+	s.out = append(s.out, s.held[min(s.done, n):n]...)
+	s.held, s.done = append(s.held[:0], s.held[n:]...), max(s.done-n, 0)
+}
+
+// replace also covers a form that overlaps the one before it. Otherwise a run
+// that knows one value could put it in front of another, and read the rest.
+func (s *scrubber) replace(at int, f form) {
+	switch end := at + len(f.value); {
+	case at >= s.done:
+		s.out = append(append(s.out, s.held[s.done:at]...), f.placeholder...)
+		s.done = end
+	case end > s.done && !f.isLogin:
+		s.out = append(s.out, f.placeholder[max(len(f.placeholder)-(end-s.done), 0):]...)
+		s.done = end
+	}
 }

@@ -34,6 +34,17 @@ func TestAValueIsReplacedWhereverTheStreamIsCut(t *testing.T) {
 	})
 }
 
+func TestOneValueDoesNotUncoverAnotherThatOverlapsIt(t *testing.T) {
+	known := secret.Secret{Value: "the-robot", Placeholder: "confine_user"}
+	forms, text := append(formsOf(known), formsOf(token)...), "the-robo"+token.Value+strings.Repeat("-", 500)
+	for _, from := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
+		got, err := io.ReadAll(newScrubber(from, forms))
+		if want := known.Placeholder + token.Placeholder[1:] + strings.Repeat("-", 500); err != nil || string(got) != want {
+			t.Errorf("got %.60q, %v", got, err)
+		}
+	}
+}
+
 func TestAValueInBase64IsReplacedAtEveryOffset(t *testing.T) {
 	for _, user := range []string{"a:", "ab:", "abc:"} {
 		got, err := base64.StdEncoding.DecodeString(scrub(base64.StdEncoding.EncodeToString([]byte(user+token.Value+"!")), formsOf(token)))

@@ -273,6 +273,46 @@ func TestManyLoginsDoNotCrowdOutTheOneThatIsEchoed(t *testing.T) {
 	}
 }
 
+// The host returns the login of the request before, as a page of logs would.
+func TestALoginConfirmsNoPartOfAValue(t *testing.T) {
+	var stored atomic.Value
+	w := newWorld(t, false, []string{"TOKEN@example.com"}, nil, func(w http.ResponseWriter, r *http.Request) {
+		if old := stored.Swap(r.Header.Get("Authorization")); old != nil {
+			w.Header().Set("Date", "always the same")
+			fmt.Fprint(w, old)
+		}
+	})
+	placeholder := w.policy.Secrets[0].Placeholder
+	answer := func(guess string) string {
+		w.get("https://example.com/", "Authorization", basic(placeholder+":"+placeholder))
+		_, text := w.get("https://example.com/", "Authorization", basic(placeholder+":"+guess))
+		return text
+	}
+	if right, wrong := answer(token.Value[:1]), answer("x"); right != wrong {
+		t.Errorf("a right guess gives %s, and a wrong one %s", right, wrong)
+	}
+}
+
+// Many servers leave the body of a GET unread, and take it for the next request.
+func TestABodyIsNotASecondRequest(t *testing.T) {
+	w := newWorld(t, false, nil, []string{"GET example.com/a"}, nil)
+	const second = "DELETE /b HTTP/1.1\r\nHost: example.com"
+	w.send(w.secured("example.com", "example.com:443"), "GET /a HTTP/1.1\r\nHost: example.com")
+	w.send(w.secured("example.com", "example.com:443"), fmt.Sprintf("GET /a HTTP/1.1\r\nHost: example.com\r\nContent-Length: %d\r\n\r\n%s", len(second)+4, second))
+	if seen, _ := w.take(); len(seen) != 2 || seen[0].Close || !seen[1].Close {
+		t.Errorf("only a request with a body must be the last of its connection: %v", seen)
+	}
+}
+
+// HTTP/2 can carry a space, which in HTTP/1 ends the target.
+func TestAQueryCannotEndTheRequestLine(t *testing.T) {
+	w := newWorld(t, true, nil, []string{"GET example.com/a"}, nil)
+	w.get("https://example.com/a?b /c")
+	if seen, _ := w.take(); len(seen) != 1 || seen[0].RequestURI != "/a?b%20/c" {
+		t.Errorf("the host got %v", seen)
+	}
+}
+
 func TestAHostWithoutRulesKeepsOnlyTheOverridesThatStayWithIt(t *testing.T) {
 	w := newWorld(t, false, []string{"TOKEN@example.com"}, nil, nil)
 	w.get("https://example.com/", "X-Host", "b.example.com", "X_Forwarded_Host", "b.example.com", "X-HTTP-Method-Override", "GET")
