@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/engine"
@@ -72,11 +71,15 @@ func (e extension) RunIn(ctx context.Context, s *Session, cmd Command, opts engi
 		if failure := s.adapt(&cmd); failure != nil {
 			return resultFrom(engine.Refusal(s.engine.Backend(), failure))
 		}
-		result := resultFrom(s.engine.Run(orBackground(ctx), cmd.forEngine(), opts))
-		if !result.Started && result.Reason != nil && s.endsSoon(result.Reason.Code) {
-			result, _ = s.ending()
+		result := s.engine.Run(orBackground(ctx), cmd.forEngine(), opts)
+		if result.SessionEnded {
+			<-s.done // Whoever hears of the end must find the session ended.
+			if !result.Started && result.Reason != nil && result.Reason.Code != plan.Canary {
+				refusal, _ := s.ending()
+				return refusal
+			}
 		}
-		return result
+		return resultFrom(result)
 	})
 }
 
@@ -111,20 +114,6 @@ func differentField[T any](given, base T) string {
 		}
 	}
 	return ""
-}
-
-// endsSoon reports whether a command failed to start because the session was ending.
-func (s *Session) endsSoon(code ReasonCode) bool {
-	const patience = 250 * time.Millisecond
-	if code != ReasonSetup && code != ReasonUnavailable {
-		return false
-	}
-	select {
-	case <-s.done:
-		return true
-	case <-time.After(patience):
-		return false
-	}
 }
 
 // ending returns the result of any command, if the session has ended or never began.

@@ -23,6 +23,8 @@ type Result struct {
 	Unsupported []plan.Feature
 	Usage       Usage
 	Warnings    []string
+	// SessionEnded says that the run which is the command's session is about to return.
+	SessionEnded bool
 }
 
 // Status sums up a result.

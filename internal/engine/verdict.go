@@ -16,7 +16,7 @@ import (
 func verdict(name Backend, p *plan.Plan, report supervise.Report, denials []plan.Denial) Result {
 	r := Refusal(name, report.Failure)
 	r.Started, r.TimedOut, r.Unsupported = report.Started, report.TimedOut, slices.Clone(p.Unsupported)
-	r.Traced = p.Guards.Trace
+	r.Traced, r.SessionEnded = p.Guards.Trace, report.SessionEnded
 	never := neverOffered(p)
 	for _, d := range denials {
 		r.Denials = append(r.Denials, withAdvice(never, d))

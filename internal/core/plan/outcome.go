@@ -22,6 +22,8 @@ type Outcome struct {
 	CPU          time.Duration
 	PeakMemory   int64
 	MemoryMethod MemoryMethod
+	// SessionEnded says that the command's session is over, and that its own job is about to return.
+	SessionEnded bool
 }
 
 // MemoryMethod says how memory was measured.

@@ -77,24 +77,29 @@ func (s *Session) holders(client net.Addr) (families []sys.Family) {
 	default:
 		return nil
 	}
-	conn, err := s.connect(launcher.Order{Holders: true})
-	if err != nil {
-		return nil
-	}
-	defer conn.Close()
-	if wire.Send(conn, &wanted) != nil {
-		return nil
-	}
-	pids, _, err := wire.Receive[[]int](conn)
-	if err != nil {
-		return nil
-	}
-	for _, pid := range *pids {
+	pids, _ := s.askHolders(wanted) // Without an answer, none is known.
+	for _, pid := range pids {
 		if family, _ := sys.FamilyOf(pid); family != 0 && !slices.Contains(families, family) {
 			families = append(families, family)
 		}
 	}
 	return families
+}
+
+func (s *Session) askHolders(client launcher.Client) ([]int, error) {
+	conn, err := s.connect(launcher.Order{Holders: true})
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if err := wire.Send(conn, &client); err != nil {
+		return nil, err
+	}
+	pids, _, err := wire.Receive[[]int](conn)
+	if err != nil {
+		return nil, err
+	}
+	return *pids, nil
 }
 
 func (s *Session) payFor(began time.Time) {

@@ -3,6 +3,7 @@
 package supervise
 
 import (
+	"errors"
 	"os"
 	"sync"
 	"syscall"
@@ -51,11 +52,24 @@ func (s *Session) execute(l *link) plan.Outcome {
 	l.launcher, l.gateway = s.sandbox.launcher, s.sandbox.gateway
 	l.conn, err = s.connect(launcher.Order{Command: true})
 	if err != nil {
-		return plan.Outcome{Failure: plan.Fail(plan.Setup, "reach the session: %v", err)}
+		return plan.Outcome{Failure: plan.Fail(plan.Setup, "reach the session: %v", err), SessionEnded: s.isOver()}
 	}
 	s.setRunning(l, true)
 	defer s.setRunning(l, false)
-	return l.follow()
+	outcome := l.follow()
+	if l.lost && !l.abandoned.Load() {
+		outcome.SessionEnded = s.isOver()
+	}
+	return outcome
+}
+
+// isOver asks the helper a question, to tell its end from a shortage that has failed one command.
+func (s *Session) isOver() bool {
+	_, err := s.askHolders(launcher.Client{})
+	if errno, isErrno := errors.AsType[syscall.Errno](err); isErrno {
+		return errno == unix.EPIPE || errno == unix.ECONNRESET
+	}
+	return err != nil
 }
 
 func (s *Session) setRunning(l *link, running bool) {

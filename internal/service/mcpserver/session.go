@@ -4,16 +4,12 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/cli/display"
 	"github.com/confine/confine/internal/engine"
 	"github.com/confine/confine/internal/extended"
 )
-
-// endingTime is ample for a session that has died to clean up.
-const endingTime = 5 * time.Second
 
 // sharedSandbox runs every call in one session. If that ends, a call says so
 // before a later one opens another, so that no command counts on what was lost.
@@ -49,13 +45,6 @@ func (s *sharedSandbox) run(ctx context.Context, cmd confine.Command) confine.Re
 		Args: cmd.Args, Dir: cmd.Dir, Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr,
 		Limits: confine.Limits{Timeout: cmd.Limits.Timeout, MaxOutput: cmd.Limits.MaxOutput},
 	}, engine.Options{})
-	if foretellsEnd(result) {
-		select {
-		case <-session.Done():
-		case <-ctx.Done():
-		case <-time.After(endingTime):
-		}
-	}
 	if ctx.Err() != nil {
 		return result // Nobody reads it, so any news is left for the next call.
 	}
@@ -69,15 +58,6 @@ func (s *sharedSandbox) run(ctx context.Context, cmd confine.Command) confine.Re
 			" the next call starts a new one, with the root as it is")
 	}
 	return result
-}
-
-// foretellsEnd reports whether a command was ended by what ends its session a moment later.
-func foretellsEnd(result confine.Result) bool {
-	fatal := func(denial confine.Denial) bool {
-		limit := confine.Feature(denial.Target)
-		return denial.Op == confine.OpLimit && (limit == confine.FeatureMaxCPU || limit == confine.FeatureMaxMemory)
-	}
-	return result.Reason != nil && result.Reason.Code == confine.ReasonInternal || slices.ContainsFunc(result.Denials, fatal)
 }
 
 func hasEnded(session *extended.Session) bool {

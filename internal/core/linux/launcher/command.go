@@ -64,7 +64,8 @@ func (c *command) start() {
 	c.launchCode, c.started = nil, c.started || code != nil
 	c.mu.Unlock()
 	if code != nil {
-		_ = c.children.WriteAll(code) // If the process is gone, its parent reports that.
+		// Another command can stop the process, and an order to kill it must still be heard.
+		go func() { _ = c.children.WriteAll(code) }() // If the process is gone, its parent reports that.
 	}
 }
 
@@ -177,24 +178,28 @@ func (c *command) await(launchCode forkvm.Code) {
 	c.account()
 }
 
-// account says why a signal ended the command, where that is a limit or the end of the session.
+// account adds the limit that has ended the command, or the end of its session. The
+// second holds whatever the status, as a shell can outlive its child by a moment.
 func (c *command) account() {
 	out := &c.outcome
-	switch signal := syscall.Signal(out.Signal); {
-	case signal == unix.SIGXFSZ && c.in.reporter == nil && c.Plan.Limits.FileSize != 0:
+	signal := syscall.Signal(out.Signal)
+	if signal == unix.SIGXFSZ && c.in.reporter == nil && c.Plan.Limits.FileSize != 0 {
 		c.deny(plan.LimitHit(plan.MaxFileSize))
-	case (signal == unix.SIGKILL || !out.Started) && c.in.isEnding():
-		<-c.in.over
-		for _, limit := range c.in.limits {
-			c.deny(plan.LimitHit(limit))
-			whole := &c.in.outcome // It is the session that has passed the limit.
-			out.CPU, out.PeakMemory, out.MemoryMethod = whole.CPU, whole.PeakMemory, whole.MemoryMethod
-		}
-		if !out.Started {
-			out.Failure = sessionEnded()
-		} else if len(c.in.limits) == 0 {
-			out.Failure = plan.Fail(plan.Canceled, "the command was killed, as its session has ended")
-		}
+	}
+	if !c.in.isEnding() {
+		return
+	}
+	<-c.in.over
+	out.SessionEnded = true
+	for _, limit := range c.in.limits {
+		c.deny(plan.LimitHit(limit))
+		whole := &c.in.outcome // It is the session that has passed the limit.
+		out.CPU, out.PeakMemory, out.MemoryMethod = whole.CPU, whole.PeakMemory, whole.MemoryMethod
+	}
+	if !out.Started {
+		out.Failure = sessionEnded()
+	} else if signal == unix.SIGKILL && len(c.in.limits) == 0 {
+		out.Failure = plan.Fail(plan.Canceled, "the command was killed, as its session has ended")
 	}
 }
 

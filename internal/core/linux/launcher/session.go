@@ -100,7 +100,7 @@ func (s *session) serve(order *Order, fd int) {
 	c := &command{Request: req, in: s, supervisor: conn, given: given, pidfd: -1, reaped: make(chan struct{}), kill: make(chan struct{})}
 	if !s.admit(c) {
 		given.Close()
-		c.outcome.Failure = sessionEnded()
+		c.outcome = plan.Outcome{Failure: sessionEnded(), SessionEnded: true}
 		c.finish()
 		return
 	}

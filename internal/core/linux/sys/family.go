@@ -38,7 +38,14 @@ func (f Family) Admit(pid int) error {
 		return errors.New(`your hard limit on file locks ("ulimit -Hx") allows no more commands`)
 	}
 	value := noFamily() - uint64(f)
-	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: value, Max: value}, nil)
+	if err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: value, Max: value}, nil); err != nil {
+		return err
+	}
+	// An outer session's filter lets the call succeed, and do nothing.
+	if its, alive := FamilyOf(pid); alive && its != f {
+		return errors.New("its limit on file locks cannot be set: a session does not work inside another")
+	}
+	return nil
 }
 
 // Kill kills a process if it is of f, and reports whether it is, and was alive.
