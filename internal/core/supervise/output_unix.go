@@ -125,7 +125,9 @@ func (o *output) carryFlood(raw syscall.RawConn) (err error) {
 		}
 		_, _ = unix.Poll(waits, -1) // Whatever ends the wait, the pipe is tried again.
 	}
-	o.drainRest(fd)
+	if o.dead.Err() != nil { // Otherwise the writer has failed, and the command must not write on to leftover.
+		o.drainRest(fd)
+	}
 	return nil
 }
 
