@@ -28,7 +28,7 @@ func (s *supervisor) serveExec(c *conn, req request, got parcel) {
 			return
 		}
 		// The client reads the terminal until it hangs up. What the command left may write on.
-		defer s.sandbox.Adopt(master)
+		defer s.adopt(master)
 		terminal, req = slave, request{}
 		if c.send(reply{}, master, slave) == nil {
 			got, _ = c.receive(&req) // Without a request there is no command, which Run refuses.
@@ -49,6 +49,16 @@ func (s *supervisor) serveExec(c *conn, req request, got parcel) {
 		case <-ctx.Done():
 		case <-s.gone:
 		}
+	}
+}
+
+// adopt logs what is written to a terminal from now on. The client may have made
+// master non-blocking, and only a new File would wait for it rather than fail.
+func (s *supervisor) adopt(master *os.File) {
+	defer master.Close()
+	if fd, err := unix.FcntlInt(uintptr(descriptorOf(master)), unix.F_DUPFD_CLOEXEC, 0); err == nil {
+		_ = unix.SetNonblock(fd, true) // A blocking one is read too.
+		s.sandbox.Adopt(os.NewFile(uintptr(fd), master.Name()))
 	}
 }
 
