@@ -87,7 +87,7 @@ func configureSession(args []string) (config session.Config, err error) {
 	} else if config.Idle <= 0 {
 		return config, errors.New("--idle: it must be more than zero")
 	}
-	if config.Resolved, err = flags.Resolve(); err != nil {
+	if config.Resolved, err = flags.ResolveSession(); err != nil {
 		return config, err
 	}
 	for _, s := range config.Applied {

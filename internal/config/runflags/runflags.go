@@ -65,6 +65,13 @@ func (f *Flags) Resolve() (settings.Resolved, error) {
 	return settings.Resolve(f.request)
 }
 
+// ResolveSession is [Flags.Resolve] for a session that can be granted hosts later.
+func (f *Flags) ResolveSession() (settings.Resolved, error) {
+	request := f.request
+	request.MayGoOnline = true
+	return settings.Resolve(request)
+}
+
 // Preview is [Flags.Resolve] without making any cache folder.
 func (f *Flags) Preview() (settings.Resolved, error) {
 	request := f.request

@@ -33,6 +33,8 @@ type Request struct {
 	// Refused lists the keys that the caller cannot honour. A file may still
 	// hold JSON, Report and Events, which are no part of a policy.
 	Refused []Key
+	// MayGoOnline says that network grants can be added after the start.
+	MayGoOnline bool
 	// Dry makes no cache folder.
 	Dry bool
 }
@@ -70,6 +72,7 @@ func Resolve(req Request) (Resolved, error) {
 
 	full := Resolved{Command: req.Defaults, ownFiles: req.Defaults.Policy.HomeFiles}
 	site := siteOf(plain.Command)
+	site.MayGoOnline = req.MayGoOnline
 	root := plain.Command.Root
 	if project {
 		root = cmp.Or(req.ProjectRoot, ".")

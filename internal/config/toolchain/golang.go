@@ -43,12 +43,13 @@ func (s Site) golang(kit *Kit) {
 	if modcache == "" {
 		return
 	}
-	if s.Offline {
+	staysOffline := s.Offline && !s.MayGoOnline
+	if staysOffline {
 		// Private modules bypass every proxy. Without a network no name can leak to a public one.
 		kit.Values["noproxy"] = "none"
 	}
 	if s.Cache == "" {
-		if s.Offline {
+		if staysOffline {
 			// Nothing fetched could be stored, and Go would still ask for the date of each module.
 			kit.Values["proxy"] = "off"
 		}
@@ -56,7 +57,7 @@ func (s Site) golang(kit *Kit) {
 	}
 	downloads := join(modcache, "cache/download")
 	proxy = cmp.Or(proxy, s.defaultProxies(kit.Values["install"]))
-	if proxy != "" || s.Offline {
+	if proxy != "" || staysOffline {
 		// A module cache is laid out as a proxy, so the project's own fills from it first.
 		kit.Values["proxy"] = fileURL(downloads) + "," + cmp.Or(proxy, "off")
 	}

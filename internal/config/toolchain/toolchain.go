@@ -39,8 +39,8 @@ type Site struct {
 	Root string
 	// Cache is the toolchain's cache for this project, and may be empty.
 	Cache string
-	// Offline reports that the run has no network.
-	Offline bool
+	// Offline reports that the run starts with no network, and MayGoOnline that it can be granted some later.
+	Offline, MayGoOnline bool
 	// Paths checks every path before it is read or offered as a grant.
 	Paths *resolve.Derived
 	// Read, Write and Hide hold the absolute paths that the caller grants and hides by name.
