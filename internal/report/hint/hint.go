@@ -13,6 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/confine/confine/internal/core/control"
 	"github.com/confine/confine/internal/core/plan"
 )
 
@@ -91,6 +92,8 @@ func (l *List) toPath(flag, name string) Why {
 		return "it would reach the kernel's settings or a disk"
 	case flag == "--allow-socket" && l.isPowerful(name):
 		return "that service holds credentials or runs programs outside the run"
+	case (flag == "--allow-socket" || flag == "--write") && l.ofSessions(name):
+		return "no run may reach the control sockets of sessions"
 	case strings.ContainsFunc(given+name, unprintable):
 		return Unprintable
 	case flag != "--write":
@@ -101,6 +104,10 @@ func (l *List) toPath(flag, name string) Why {
 		return "it decides what later runs, or git, may do"
 	}
 	return why
+}
+
+func (l *List) ofSessions(name string) bool {
+	return slices.ContainsFunc(control.Folders(), func(folder string) bool { return plan.Within(name, l.resolve(path.Clean(folder), 0)) })
 }
 
 // toHost objects to the places where clouds serve an instance's credentials.
