@@ -18,7 +18,7 @@ import (
 
 // TestSessions runs each transcript in testdata/sessions with each $BACKEND. The session s is stopped afterwards.
 func TestSessions(t *testing.T) {
-	binary := testenv.Binary(t)
+	binary := testenv.BinaryWithProxy(t)
 	for _, backend := range []confine.Backend{confine.BackendNamespace, confine.BackendLandlock} {
 		t.Run(string(backend), func(t *testing.T) {
 			needs.Backend(t, backend)

@@ -34,7 +34,7 @@ func openPlace(name Name, create bool) (*place, error) {
 	}
 	folder, err := control.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("use %q for control sockets: %w", path, err)
+		return nil, fmt.Errorf("use %q for control sockets: %w; remove it, or set XDG_RUNTIME_DIR to a folder of your own", path, err)
 	}
 	return &place{name, folder}, nil
 }

@@ -257,7 +257,8 @@ func (s *supervisor) admit(c *conn) (req request, got parcel, err error) {
 	if got, err = c.receive(&req); err != nil {
 		return req, got, err
 	}
-	return req, got, client.verify(req.Answer, &got)
+	err = client.verify(req.Answer, &got)
+	return req, got, err
 }
 
 func (s *supervisor) serve(c *conn) {
