@@ -157,6 +157,48 @@ func TestWithoutATrustworthyProxyNothingRuns(t *testing.T) {
 	})
 }
 
+func TestAnAuthorityThatARunCouldPlantVouchesForNoHost(t *testing.T) {
+	withSecret(t, func(p project, host string) {
+		ask := func() string {
+			return string(p.run("--secret", "TOKEN@"+host, "--", "sh", "-c", `curl -sS -H "X-Key: $TOKEN" https://$0/`, host).Stdout)
+		}
+		if got := ask(); !strings.Contains(got, "HTTP/2.0 confine_") {
+			p.Fatalf("with the authority outside the root: %q", got)
+		}
+		last, folder := len(p.env)-1, testenv.TempDir(p.T)
+		p.plain("cp", strings.TrimPrefix(p.env[last], "SSL_CERT_FILE="), "ca.pem")
+		p.must(os.Symlink(p.dir+"/ca.pem", folder+"/link.pem"))
+		for _, variable := range []string{"SSL_CERT_FILE=" + p.dir + "/ca.pem", "SSL_CERT_DIR=" + folder} {
+			p.env[last] = variable
+			if got := ask(); !strings.Contains(got, "nothing was sent to the host") {
+				p.Errorf("with %s: %q", variable, got)
+			}
+		}
+	})
+}
+
+func TestASessionsCommandCannotBeGivenAValue(t *testing.T) {
+	const short = "pw12345"
+	t.Setenv("TOKEN", dummyToken)
+	t.Setenv("SHORT", short)
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		s := confine.Open(t.Context(), confine.Command{
+			Root: testenv.TempDir(t), Backend: backend, Policy: confine.Policy{Secrets: []string{"TOKEN@localhost:1", "SHORT@localhost:1"}},
+		})
+		defer s.Close()
+		res := s.Run(t.Context(), confine.Command{
+			Args: []string{"sh", "-c", "echo $SHORT $TOKEN $COPY"},
+			Env:  []string{"SHORT=" + short, "TOKEN=renewed-" + dummyToken[:9], "COPY=" + dummyToken},
+		})
+		if words := strings.Fields(string(res.Stdout)); len(words) != 3 || strings.Count(string(res.Stdout), "confine_") != 3 {
+			t.Error(string(show(res)))
+		}
+		if res := s.Run(t.Context(), confine.Command{Args: []string{"echo", dummyToken}}); res.Started {
+			t.Error(string(show(res)))
+		}
+	})
+}
+
 func TestTheLibraryNeedsNoSecondProgram(t *testing.T) {
 	testenv.Tool(t, "curl")
 	host, authority := tokenServer(t)

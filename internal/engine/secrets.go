@@ -85,7 +85,7 @@ func openProxy(ctx context.Context, cmd *Command, req *resolve.Request, throwawa
 		return proxy{}, failure
 	}
 	trust := trustOf(cmd, req)
-	roots := trust.Callers()
+	roots := trust.Callers(outOfReach(req))
 	process, failure := secret.Start(ctx, program, secret.Setup{Policy: *cmd.inspection, Roots: roots})
 	if failure != nil {
 		if ctx.Err() != nil {
@@ -127,6 +127,15 @@ func trustOf(cmd *Command, req *resolve.Request) toolchain.Trust {
 		return err == nil && filepath.IsAbs(path) && granted && !resolve.Restricted(real, req.Hidden)
 	}
 	return toolchain.Trust{Root: req.Root, Env: cmd.Env, HomeFiles: cmd.HomeFiles, Readable: readable}
+}
+
+// outOfReach reports whether no run with these grants can have changed a file of certificates.
+func outOfReach(req *resolve.Request) func(path string) bool {
+	var writable []string
+	for _, path := range req.Writable {
+		writable = append(writable, path.Name)
+	}
+	return resolve.NewDerived(writable).Certifies
 }
 
 // inspector is the gateway's hook, or nil.

@@ -7,7 +7,6 @@ import (
 	"path"
 	"runtime"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/confine/confine/internal/core/backend"
@@ -92,17 +91,13 @@ func (s *Session) Run(ctx context.Context, cmd Command, opts Options) (result Re
 }
 
 // keepSecrets keeps a command from bringing in the value of one of the session's secrets.
+// It follows checkTexts, as masking would mend a bad pair.
 func (s *Session) keepSecrets(cmd *Command) *plan.Failure {
 	policy := s.sandbox.cmd.inspection
 	if policy == nil {
 		return nil
 	}
-	cmd.Env = slices.Clone(cmd.Env)
-	for i, pair := range cmd.Env {
-		if name, value, whole := strings.Cut(pair, "="); whole {
-			cmd.Env[i] = name + "=" + policy.Mask(value)
-		}
-	}
+	cmd.Env = policy.MaskEnv(cmd.Env)
 	if name := policy.FoundIn(cmd.Args); name != "" {
 		return secretInArguments(name)
 	}

@@ -159,7 +159,8 @@ func placeholder(name string, length int) string {
 
 // Mask returns text with each value replaced by its placeholder.
 func (p *Policy) Mask(text string) string {
-	for _, s := range p.Secrets {
+	longestFirst := func(a, b Secret) int { return len(b.Value) - len(a.Value) } // One may hold another.
+	for _, s := range slices.SortedFunc(slices.Values(p.Secrets), longestFirst) {
 		if len(s.Value) >= ShortValue {
 			text = strings.ReplaceAll(text, s.Value, s.Placeholder)
 		}

@@ -48,6 +48,13 @@ func TestARuleLimitsTheOtherPortsOfItsHost(t *testing.T) {
 	}
 }
 
+func TestAValueThatHoldsAnotherIsMaskedWhole(t *testing.T) {
+	p := Policy{Secrets: []Secret{{"USER", "dummy-user", "user"}, {"LOGIN", "dummy-user:dummy-password", "login"}}}
+	if got := p.Mask("dummy-user:dummy-password, dummy-user"); got != "login, user" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestOnlyAProgramThatNoOneElseCouldPlantIsStarted(t *testing.T) {
 	spoilers := map[string]func(path string) error{
 		"":                   func(string) error { return nil },

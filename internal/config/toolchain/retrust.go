@@ -44,17 +44,18 @@ const javaStore = "truststore.jks"
 // Callers returns, in PEM, the authorities that the caller's own programs
 // trust: the system's, and those that its variables and its tools' settings name.
 // Nothing that the project or the run's variables name is among them, unless it is in /etc.
-func (t Trust) Callers() string {
+// Nor is a file that unchanged refuses: a run could add an authority of its own for the next.
+func (t Trust) Callers(unchanged func(path string) bool) string {
 	var all bundle
 	if at := slices.IndexFunc(systemBundles, func(path string) bool { return len(readBytes(path, 1)) > 0 }); at >= 0 {
-		all.addPath(systemBundles[at])
+		all.addPath(systemBundles[at], func(string) bool { return true })
 	}
 	for _, name := range append([]string{"SSL_CERT_DIR"}, trustVariables...) {
 		for _, path := range filepath.SplitList(os.Getenv(name)) {
-			all.addPath(path)
+			all.addPath(path, unchanged)
 		}
 		if path := filepath.Clean(t.variable(name)); Within(path, "/etc") && t.Readable(path) {
-			all.addPath(path)
+			all.addPath(path, unchanged)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.HomeFiles)) {
@@ -65,7 +66,7 @@ func (t Trust) Callers() string {
 		}
 		for _, match := range bundleSetting().FindAllStringSubmatch(content, -1) {
 			if t.Readable(match[2]) {
-				all.addPath(match[2])
+				all.addPath(match[2], unchanged)
 			}
 		}
 	}
@@ -128,15 +129,17 @@ type bundle struct {
 }
 
 // addPath adds a file, or the files of a folder.
-func (b *bundle) addPath(path string) {
-	if !filepath.IsAbs(path) || slices.Contains(b.read, path) {
+func (b *bundle) addPath(path string, admit func(path string) bool) {
+	if !filepath.IsAbs(path) || slices.Contains(b.read, path) || !admit(path) {
 		return
 	}
 	b.read = append(b.read, path)
 	b.add(readBytes(path, maxBundle))
 	names := entries(path)
 	for _, name := range names[:min(len(names), maxAuthorities)] {
-		b.add(readBytes(filepath.Join(path, name), maxBundle))
+		if file := filepath.Join(path, name); admit(file) {
+			b.add(readBytes(file, maxBundle))
+		}
 	}
 }
 
