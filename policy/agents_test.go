@@ -90,10 +90,18 @@ func TestCodexsProviderFollowsTheKey(t *testing.T) {
 	}
 
 	t.Setenv("OPENAI_API_KEY", "dummy-key")
-	own = "model_provider='mine'\n"
+	own = "notify = [\n['a', 'b']\n]\n'model_provider'='mine'\n[tui]\n"
 	write(t, path, own)
 	if got := settings(); got != own {
 		t.Errorf("with a provider of the user's:\n%s", got)
+	}
+
+	// A byte order mark is valid only at the very start, and a profile's provider is not the default one.
+	for _, saved := range []string{"\ufeffmodel = 'mine'\r\n", "[profiles.local]\r\nmodel_provider = 'mine'\r\n"} {
+		write(t, path, saved)
+		if got := settings(); !strings.HasSuffix(got, "\"OPENAI_API_KEY\" }\n"+strings.TrimPrefix(saved, "\ufeff")) {
+			t.Errorf("%q became %q", saved, got)
+		}
 	}
 
 	// What a run may leave in the file's place.
