@@ -57,6 +57,21 @@ func (m *machine) installPrograms() []string {
 	return []string{"plain", "loose", "linked", "global", "active", "pipx", "shebang", "shim", "rustup"}
 }
 
+func TestMCPDoesNotGrantALinkedDotLocalAsAnInstallation(t *testing.T) {
+	t.Parallel()
+	needs.AnyBackend(t)
+	m := newMachine(t)
+	m.link("home/.local", m.path("disk/local"))
+	m.write("disk/local/lib/name", "tool\n")
+	m.program("disk/local/bin/go", "#!/bin/sh\ncat "+m.path("home/.local/lib/name")+" "+m.write("disk/local/share/notes", "private"))
+	m.write("project/file", "")
+	m.search = m.path("home/.local/bin") + ":" + m.search
+	call := m.mcp(m.path("project"), "--root", ".")
+	if got := decode[confine.Result](call("run", shell("go"))); string(got.Stdout) != "tool\n" {
+		t.Errorf("it printed %q, %q", got.Stdout, got.Stderr)
+	}
+}
+
 func TestMCPRunsTheProgramsOnPathAndReadsNothingElse(t *testing.T) {
 	t.Parallel()
 	testenv.Tool(t, "node")

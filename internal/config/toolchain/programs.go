@@ -61,7 +61,13 @@ func (s *programSearch) settled(path string) string {
 
 // shared reports whether a folder holds much besides one installation.
 func (s *programSearch) shared(real string) bool {
-	return real == filepath.Dir(real) || Within(s.realHome, real) || real == join(s.realHome, ".local")
+	return real == filepath.Dir(real) || Within(s.realHome, real) || s.isDotLocal(real)
+}
+
+// isDotLocal reports whether real is where ~/.local leads, which is often another disk.
+func (s Site) isDotLocal(real string) bool {
+	local, err := filepath.EvalSymlinks(s.home(".local"))
+	return err == nil && real == local
 }
 
 func (s *programSearch) grant(path string) {
@@ -94,7 +100,7 @@ func (s *programSearch) addFolder(folder string) {
 
 func (s *programSearch) addInstallation(bin string) {
 	prefix := filepath.Dir(bin)
-	if prefix == join(s.realHome, ".local") {
+	if s.isDotLocal(prefix) {
 		s.grantPart(prefix, "lib")
 	}
 	if s.shared(prefix) {
