@@ -68,7 +68,7 @@ type survey struct {
 	states map[string]state
 	// order has the names in states, the shallowest first.
 	order []string
-	// partial says that a bound was reached.
+	// partial says that a bound was reached, or that something the host can open was out of sight.
 	partial bool
 
 	queue   []place
@@ -104,8 +104,9 @@ func (s *survey) visit(at place) {
 		return
 	}
 	if now.kind == link {
-		now, at.path = follow(at.path)
+		now, at.path, err = follow(at.path)
 	}
+	s.partial = s.partial || errors.Is(err, syscall.ENAMETOOLONG)
 	inRoot := plan.Within(at.path, s.root)
 	switch {
 	case now.kind == folder && inRoot && s.enter(at):
@@ -123,14 +124,14 @@ func (s *survey) visit(at place) {
 }
 
 // follow returns the state of what a link leads to, and its path.
-func follow(name string) (state, string) {
+func follow(name string) (state, string, error) {
 	end, err := filepath.EvalSymlinks(name)
 	if err != nil {
 		text, _ := os.Readlink(name) // A link that has gone leads nowhere too.
-		return state{leadsTo: text}, ""
+		return state{leadsTo: text}, "", err
 	}
 	found, _ := stampOf(end) // The same holds for its target.
-	return state{leadsTo: end, stamp: found}, end
+	return state{leadsTo: end, stamp: found}, end, nil
 }
 
 // open stays in the root and never waits, even if a process is swapping files meanwhile.
@@ -153,6 +154,7 @@ func (s *survey) enter(at place) (open bool) {
 	}
 	dir, err := s.open(at.path)
 	if err != nil {
+		s.partial = true // It can be entered, so its files can change while it does not.
 		return false
 	}
 	defer dir.Close()

@@ -63,7 +63,7 @@ func (w Watch) compare(top, what string, after *survey) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("the run added or changed %q, which the host may later run (%s): review it", filepath.Join(w.root, name), what))
 	}
 	if after.partial {
-		warnings = append(warnings, fmt.Sprintf("%q is too large to check in full for files that the host may later run", filepath.Join(w.root, top)))
+		warnings = append(warnings, fmt.Sprintf("%q was not checked in full for files that the host may later run: it is too large, or cannot be listed", filepath.Join(w.root, top)))
 	}
 	return warnings
 }

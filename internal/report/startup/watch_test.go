@@ -68,6 +68,29 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
+// What is in such a place can change while every time that is looked at stays the same.
+func TestWhatCannotBeLookedAtIsSaid(t *testing.T) {
+	if !testenv.AsUser(t) {
+		return
+	}
+	long := strings.Repeat(strings.Repeat("n", 250)+"/", 9)
+	for name, before := range map[string]string{
+		"a folder that cannot be listed": "mkdir .claude; echo a >.claude/a; ln -s .claude/a file; chmod 300 .claude",
+		"a root that cannot be listed":   "mkdir .claude; echo a >.claude/a; ln -s .claude/a file; chmod 300 .",
+		"a link with a very long way":    "mkdir -p " + long + "; ln -s " + long + " half; mkdir -p half/" + long + "; ln -s half/" + long + "a file; echo a >file; ln -s file .envrc",
+	} {
+		root := testenv.TempDir(t)
+		shell(t, root, before)
+		watch := Snapshot(root)
+		shell(t, root, "echo bb >file")
+		got := watch.Warnings()
+		shell(t, root, "chmod -R u+rwx .")
+		if len(got) != 1 || !strings.Contains(got[0], "not checked in full") {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
 // On tmpfs, a write to a page that has been read changes no time.
 func TestAWriteThroughAMappingIsSeen(t *testing.T) {
 	root := testenv.TempDir(t)
