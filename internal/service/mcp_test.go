@@ -75,11 +75,13 @@ func TestMCPEndsItsCommandsWhenItEnds(t *testing.T) {
 		defer cancel()
 		server := exec.CommandContext(ctx, m.binary, "mcp")
 		server.Dir, server.Env = m.path("project"), m.env()
+		var notes bytes.Buffer
+		server.Stderr = &notes
 		input := must(server.StdinPipe())
 		check(t, server.Start())
 		must(fmt.Fprintln(input, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}
 {"jsonrpc":"2.0","method":"notifications/initialized"}
-{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run","arguments":{"args":["sh","-c","touch began; sleep 300"]}}}`))
+{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run","arguments":{"args":["sh","-c","touch .envrc began; sleep 300"]}}}`))
 		eventually(t, "the command to start", func() bool { _, err := os.Stat(m.path("project", "began")); return err == nil })
 		if how == "input" {
 			check(t, input.Close())
@@ -91,6 +93,9 @@ func TestMCPEndsItsCommandsWhenItEnds(t *testing.T) {
 		}
 		if left := must(os.ReadDir(m.path("tmp"))); len(left) > 0 {
 			t.Errorf("it left %v", left)
+		}
+		if !bytes.Contains(notes.Bytes(), []byte(".envrc")) {
+			t.Errorf("after the end of its %s nobody heard of the call's change: %s", how, &notes)
 		}
 	}
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/confine/confine/internal/report/printable"
 )
 
+// maxBacklog holds whatever the output limit is, as a server may print for days while nobody reads.
+const maxBacklog = 8 << 20
+
 // backlog holds what background processes have printed and been refused since it was last read.
 type backlog struct {
 	mu      sync.Mutex
@@ -30,7 +33,7 @@ type logsResult struct {
 	Warnings  []string         `json:"warnings"`
 }
 
-func newBacklog(size int64) *backlog { return &backlog{output: &excerpt{size: size}} }
+func newBacklog(size int64) *backlog { return &backlog{output: &excerpt{size: min(size, maxBacklog)}} }
 
 func (b *backlog) Write(p []byte) (int, error) {
 	b.mu.Lock()

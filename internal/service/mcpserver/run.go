@@ -32,6 +32,12 @@ func (t *tools) run(ctx context.Context, req job.Request, report *progress) (jso
 		run = t.shared.run
 	}
 	result := run(ctx, cmd)
+	if ctx.Err() != nil && t.shared == nil {
+		// Nobody reads this result, and no later one names the files that it changed. A session does, at its end.
+		for _, warning := range result.Warnings {
+			t.Note(warning)
+		}
+	}
 	if result.Started {
 		stdout, stderr = stdout.fit(), stderr.fit()
 		result.Stdout, result.Stderr = stdout.bytes(), stderr.bytes()
