@@ -117,3 +117,18 @@ func TestCodexsProviderFollowsTheKey(t *testing.T) {
 	}
 	apply(t, confine.Command{Root: "root"}, policy.Preset("codex"))
 }
+
+func TestALinkedDotLocalIsNotAnAgentsInstallation(t *testing.T) {
+	dir := newHome(t)
+	program := dir + "/disk/bin/codex"
+	write(t, program, "#!/bin/sh\n")
+	if err := os.Chmod(program, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	link(t, os.Getenv("HOME")+"/.local", dir+"/disk")
+	t.Setenv("PATH", os.Getenv("HOME")+"/.local/bin")
+	read := apply(t, confine.Command{Root: "root"}, policy.Preset("codex")).Policy.Read
+	if !slices.Contains(read, program) || slices.Contains(read, dir+"/disk") {
+		t.Errorf("it may read %q", read)
+	}
+}

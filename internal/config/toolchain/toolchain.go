@@ -195,7 +195,7 @@ func (s Site) install(bin, name string) string {
 	}
 	prefix := filepath.Dir(filepath.Dir(real))
 	shared, _ := filepath.EvalSymlinks(s.Home) // Without a home there is nothing to compare.
-	if prefix == "/" || prefix == "/usr" || Within(shared, prefix) || prefix == join(shared, ".local") {
+	if prefix == "/" || prefix == "/usr" || Within(shared, prefix) || s.isDotLocal(prefix) {
 		return ""
 	}
 	return prefix

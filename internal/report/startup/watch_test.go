@@ -105,7 +105,7 @@ func TestAWriteThroughAMappingIsSeen(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer unix.Munmap(page) //nolint:errcheck // The process ends soon.
-	page[0] = 'b' // Any file system notes only the first write to a page.
+	page[0] = 'b'           // Any file system notes only the first write to a page.
 	before := Snapshot(root)
 	page[0] = 'c'
 	if got := before.Warnings(); len(got) != 1 {
