@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,11 +14,7 @@ import (
 // A knock is a packet with an address to which the run is about to connect. The
 // supervisor sends it back once it has opened a door there, or has decided not to.
 
-const (
-	// knockPatience keeps a supervisor that is stuck from stalling the tracer.
-	knockPatience = 2 * time.Second
-	maxKnock      = 64
-)
+const maxKnock = 64
 
 // openKnocks has the broker knock, on a socket that goes first among those sent with Ready.
 func (b *sandbox) openKnocks() error {
@@ -37,17 +32,13 @@ type knocker struct {
 	socket *os.File
 }
 
-// Knock gives up on any failure. No door is open then, and the connection is refused.
+// Knock waits even for a supervisor that is suspended: a door that opened too late would hide
+// the connection's denial. It fails only if the supervisor is gone, and the connection is then refused.
 func (k *knocker) Knock(at netip.AddrPort) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	err := k.socket.SetDeadline(time.Now().Add(knockPatience))
-	if err == nil {
-		_, err = k.socket.WriteString(at.String())
-	}
-	reply, n := make([]byte, maxKnock), 0
-	for err == nil && string(reply[:n]) != at.String() {
-		n, err = k.socket.Read(reply)
+	if _, err := k.socket.WriteString(at.String()); err == nil {
+		_, _ = k.socket.Read(make([]byte, maxKnock))
 	}
 }
 
