@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/netip"
 	"slices"
@@ -40,7 +41,7 @@ func (g *Gateway) offerName(name string) (netip.Addr, bool) {
 func (g *Gateway) reportUnusedNames() {
 	for _, name := range slices.Sorted(maps.Keys(g.knocked)) {
 		if !g.knocked[name] && len(g.router.granted().portsOf(name)) == 0 {
-			g.relay.report(nil, refuse(name, Host{name: name}.hint()))
+			g.relay.deny(refuse(name, Host{name: name}.hint()).Denial)
 		}
 	}
 	g.knocked = nil
@@ -77,20 +78,34 @@ func (g *Gateway) isPublic(addr netip.Addr) bool {
 	return err == nil && addr.Zone() == "" && connectable(addr) && !internal(addr, own) && !standInRange().Contains(addr)
 }
 
-// grantsFor returns the grants under which one connection is made, after a question if it needs one.
-func (g *Gateway) grantsFor(to Host) Grants {
-	grants := g.router.granted()
-	if g.questions == nil || grants.allows(to) || within(to.name, "localhost") {
-		return grants
-	}
-	if g.questions.decide(g.relay.ending, to) == plan.AnswerNo {
-		return g.router.granted()
-	}
-	return g.router.granted().with(Grants{Hosts: []Host{to}})
-}
+// errReported ends a connection whose denial has been passed on.
+var errReported = errors.New("refused")
 
 func (g *Gateway) forward(l listener, to Host) {
 	g.relay.serve(l, fromRun, func(ctx context.Context, near stream) (stream, error) {
-		return Outlet{g.router, g.relay, near.RemoteAddr()}.connect(ctx, g.grantsFor(to), to, g.inspector)
+		out := Outlet{g.router, g.relay, near.RemoteAddr()}
+		if grants := g.router.granted(); g.questions == nil || grants.allows(to) || within(to.name, "localhost") {
+			return out.connect(ctx, grants, to, g.inspector)
+		}
+		if _, open := g.questions.status(to); !open {
+			return g.connectIfAllowed(ctx, out, to)
+		}
+		_, deny := g.relay.listenerFor(out.client) // Now, as the client may be gone by the time of the answer.
+		far, err := g.connectIfAllowed(ctx, out, to)
+		if refused, ok := errors.AsType[refusal](err); ok {
+			deny(refused.Denial)
+			return nil, errReported
+		}
+		return far, err
 	})
+}
+
+// connectIfAllowed makes one connection that needs an answer. After a no, not even an inspector gets it.
+func (g *Gateway) connectIfAllowed(ctx context.Context, out Outlet, to Host) (stream, error) {
+	answer := g.questions.decide(g.relay.ending, to)
+	grants := g.router.granted() // They may have grown meanwhile.
+	if answer == plan.AnswerNo && !grants.allows(to) {
+		return nil, refuse(to.String(), to.hint())
+	}
+	return out.connect(ctx, grants.with(Grants{Hosts: []Host{to}}), to, g.inspector)
 }

@@ -211,3 +211,72 @@ func TestAnAnswerHoldsForAWholeSession(t *testing.T) {
 		}
 	})
 }
+
+func TestANoHoldsAtTheAddressOfAnInspectedHost(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, backend confine.Backend) {
+		port, connections := web(t)
+		for answer, made := range []int32{confine.AnswerNo: 0, confine.AnswerOnce: 1} {
+			cmd := asking(t, backend, &user{answers: []confine.Answer{confine.Answer(answer)}})
+			cmd.Args = []string{tool(t, "curl"), "-s", "--resolve", "allowed.test:" + port + ":203.0.113.10", "http://allowed.test:" + port + "/only"}
+			cmd.Policy.AllowHTTP = []string{"GET allowed.test:" + port + "/only"}
+			if res := confine.Run(t.Context(), cmd); made == 0 {
+				wantRun(t, res, "", "203.0.113.10:"+port)
+			} else {
+				wantRun(t, res, "hello")
+			}
+			if connections.Load() != made {
+				t.Errorf("answer %d: %d connections", answer, connections.Load())
+			}
+		}
+	})
+}
+
+func TestInASessionANoIsTheDenialOfWhoeverConnected(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, backend confine.Backend) {
+		port, _ := web(t)
+		asked, answer, heard := make(chan struct{}), make(chan struct{}), make(chan string, 16)
+		listen := func(who string) func(confine.Event) {
+			return func(e confine.Event) {
+				if e.Denial != nil && !e.Denial.Tolerated {
+					heard <- who + " " + e.Denial.Target
+				}
+			}
+		}
+		opening := asking(t, backend, &user{})
+		opening.OnEvent = listen("session")
+		opening.OnAsk = func(_ context.Context, destination string) confine.Answer {
+			if strings.HasPrefix(destination, "other.test") {
+				close(asked)
+				<-answer
+			}
+			return confine.AnswerNo
+		}
+		session := confine.Open(t.Context(), opening)
+		defer session.Close()
+		fetch := func(host string) confine.Command {
+			return confine.Command{Args: []string{tool(t, "curl"), "-s", "http://" + host + ":" + port}}
+		}
+		wantRun(t, session.Run(t.Context(), fetch("allowed.test")), "", "allowed.test:"+port)
+
+		// This client is gone by the time of the answer, and another command runs.
+		ctx, giveUp := context.WithCancel(t.Context())
+		defer giveUp()
+		go func() { <-asked; giveUp() }()
+		session.Run(ctx, fetch("other.test"))
+		bystander := confine.Command{Args: []string{tool(t, "sleep"), "60"}, OnEvent: func(e confine.Event) {
+			if e.Type == confine.EventStarted {
+				close(answer)
+			}
+			listen("bystander")(e)
+		}}
+		go session.Run(t.Context(), bystander)
+		select {
+		case got := <-heard:
+			if got != "session other.test:"+port {
+				t.Errorf("heard %q", got)
+			}
+		case <-time.After(20 * time.Second):
+			t.Error("nobody heard of the refusal")
+		}
+	})
+}
