@@ -182,8 +182,9 @@ func TestATimeOutKillsAllThatItsCommandStartedAndNoMore(t *testing.T) {
 func TestAProcessThatKeepsForkingDoesNotOutrunATimeOut(t *testing.T) {
 	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
 		cmd := inC(t, backend, "", holdLock+`time_t end = time(0) + 20; if (fork()) sleep(20); while (time(0) < end) { if (fork()) return 0; setsid(); }`)
-		cmd.Limits.Timeout = 300 * time.Millisecond
 		s := open(t, cmd)
+		mustRun(t, s, script(`for i in $(seq 300); do sleep 60 & done`)) // These make each search for it slow.
+		cmd.Limits.Timeout = 300 * time.Millisecond
 		for range 3 {
 			if res := s.Run(t.Context(), cmd); res.Status != confine.StatusTimeout || !exists(cmd.Root, "early") || isLocked(cmd.Root, "early") {
 				t.Fatalf("%s, or a process is alive", res.Status)
