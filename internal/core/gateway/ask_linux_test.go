@@ -280,3 +280,14 @@ func TestInASessionANoIsTheDenialOfWhoeverConnected(t *testing.T) {
 		}
 	})
 }
+
+func TestAYesIsForOneHostAndPort(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, backend confine.Backend) {
+		port, _ := web(t)
+		second, _ := web(t)
+		cmd := asking(t, backend, &user{answers: []confine.Answer{confine.AnswerRun}},
+			get("allowed.test", port), get("allowed.test", second), get("a.allowed.test", port), get("other.test", port), get("203.0.113.10", port))
+		wantRun(t, confine.Run(t.Context(), cmd), "hello failed failed failed failed",
+			"203.0.113.10:"+port, "a.allowed.test:"+port, "allowed.test:"+second, "other.test:"+port)
+	})
+}
