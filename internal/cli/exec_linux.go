@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -82,14 +83,26 @@ func execIn(given string, flags *runflags.Flags, args []string) error {
 	return deliver(executeIn(client, request, live), request.JSON, report, live)
 }
 
+// workingFolder names a folder in the root from there, as with --overlay the session may run in a copy.
+// The default is the caller's own, if that lies in the root.
+func workingFolder(given, root string) string {
+	dir := given
+	if dir == "" {
+		dir, _ = os.Getwd() // Without one, the session's is used.
+	}
+	if !filepath.IsAbs(dir) {
+		return given
+	}
+	if inside, err := filepath.Rel(root, settings.RealPath(dir)); err == nil && filepath.IsLocal(inside) {
+		return inside
+	}
+	return given
+}
+
 // executeIn is execute for a session, whose supervisor is given this process's streams.
 func executeIn(client *session.Client, request settings.Resolved, live *display.Live) confine.Result {
 	cmd := request.Command
-	if here, err := os.Getwd(); cmd.Dir == "" && err == nil {
-		if here = settings.RealPath(here); plan.Within(here, client.Writable[0]) {
-			cmd.Dir = here
-		}
-	}
+	cmd.Dir = workingFolder(cmd.Dir, client.Writable[0])
 	cmd.Stdin = os.Stdin
 	if request.JSON {
 		live = nil
