@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/confine/confine/internal/secret"
 )
@@ -70,7 +72,10 @@ func formsOf(s secret.Secret) (forms []form) {
 	}
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 		for offset := range 3 {
-			add(within(encoding, offset, s.Value), within(encoding, offset, s.Placeholder))
+			// A Basic login is base64 already when the host escapes it.
+			for _, value := range spellings(within(encoding, offset, s.Value)) {
+				add(value, within(encoding, offset, s.Placeholder))
+			}
 		}
 	}
 	return forms
@@ -81,12 +86,18 @@ func spellings(value string) []string {
 	quoted, _ := json.Marshal(value) // A string cannot fail.
 	inJSON, inHTML, inQuery := escapeJSON(value, ""), html.EscapeString(value), url.QueryEscape(value)
 	inURL := strings.ReplaceAll(inQuery, "+", "%20")
+	inASCII := escapeWide(inJSON)
 	return []string{
 		value, strings.ToLower(value), strings.ToUpper(value), // Folding knows only ASCII.
 		inJSON, string(quoted[1 : len(quoted)-1]),
-		strings.ReplaceAll(inJSON, "/", `\/`), // PHP
-		escapeJSON(value, "<>&'="),            // Gson
-		escapeJSON(value, "<>&'+\"`"),         // .NET
+		strings.ReplaceAll(inJSON, "/", `\/`),           // PHP
+		escapeJSON(value, "<>&'="),                      // Gson
+		escapeJSON(value, "<>&'+\"`"),                   // .NET
+		inASCII, strings.ReplaceAll(inASCII, "/", `\/`), // Python, PHP
+		asLatin1(value), asLatin1(inJSON), escapeWide(asLatin1(inJSON)),
+		strings.NewReplacer("%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*").Replace(inURL), // JavaScript
+		strings.NewReplacer("~", "%7E", "%2A", "*").Replace(inQuery),                                   // Java
+		strings.ReplaceAll(inQuery, "~", "%7E"),                                                        // PHP
 		inQuery, inURL, url.PathEscape(value),
 		strings.ReplaceAll(inURL, "%2F", "/"), // Python
 		inHTML,
@@ -103,6 +114,28 @@ func escapeJSON(value, byNumber string) string {
 		pairs = append(pairs, string(r), fmt.Sprintf(`\u%04x`, r))
 	}
 	return strings.NewReplacer(append(pairs, `\`, `\\`, `"`, `\"`)...).Replace(value)
+}
+
+// escapeWide writes what is not ASCII as \uXXXX.
+func escapeWide(text string) string {
+	var escaped []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		if unit < utf8.RuneSelf {
+			escaped = append(escaped, byte(unit))
+		} else {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	return string(escaped)
+}
+
+// asLatin1 takes each byte for a character, which is how most servers read a header.
+func asLatin1(text string) string {
+	var characters []rune
+	for _, b := range []byte(text) {
+		characters = append(characters, rune(b))
+	}
+	return string(characters)
 }
 
 // within returns the characters that text alone decides, in the encoding of a

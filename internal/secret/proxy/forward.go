@@ -36,8 +36,15 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		e.forms = slices.Clip(s.forms)
 	}
 	answer := &answerWriter{w, e}
+	transport := s.narrow
+	select {
+	case s.wideRequests <- struct{}{}:
+		defer func() { <-s.wideRequests }()
+		transport = s.wide
+	default:
+	}
 	forwarder := httputil.ReverseProxy{
-		Transport: s.transport, FlushInterval: -1, ErrorLog: quiet,
+		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
 		Rewrite: e.rewrite, ModifyResponse: e.screen, ErrorHandler: explainFailure,
 	}
 	forwarder.ServeHTTP(answer, r)

@@ -21,8 +21,10 @@ var charsetParameter = regexp.MustCompile(`(?i);\s*charset\s*=[^;,]*`)
 // askForWholeText asks for a response in which a secret would be found: not cut
 // into ranges, in no wide character set, and compressed in no way that the proxy cannot undo.
 func askForWholeText(header http.Header) {
-	for _, name := range []string{"Range", "If-Range", "Request-Range", "Accept-Charset"} {
-		header.Del(name)
+	for name := range header {
+		if slices.Contains([]string{"range", "if-range", "request-range", "accept-charset"}, strings.Map(asServersRead, name)) {
+			delete(header, name)
+		}
 	}
 	for i, accepted := range header["Accept"] {
 		header["Accept"][i] = charsetParameter.ReplaceAllString(accepted, "")

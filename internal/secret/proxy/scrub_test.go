@@ -93,3 +93,18 @@ func TestABrokenStreamKeepsTheStartOfAValue(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestAValueIsReplacedAsEachLanguageSpellsIt(t *testing.T) {
+	for value, echoes := range map[string][]string{
+		"p@ss!w*rd (~/)": {"p%40ss!w*rd%20(~%2F)", "p%40ss%21w*rd+%28%7E%2F%29", "p%40ss%21w%2Ard+%28%7E%2F%29"},
+		"grün/\"🔑":       {`gr\u00fcn/\"\ud83d\udd11`, `gr\u00fcn\/\"\ud83d\udd11`},
+		"grün/pass":      {"grÃ¼n/pass", `gr\u00c3\u00bcn/pass`},
+	} {
+		for _, echo := range echoes {
+			got, err := io.ReadAll(newScrubber(iotest.OneByteReader(strings.NewReader(echo)), formsOf(secret.Secret{Value: value, Placeholder: token.Placeholder})))
+			if err != nil || string(got) != token.Placeholder {
+				t.Errorf("%s became %s (%v)", echo, got, err)
+			}
+		}
+	}
+}

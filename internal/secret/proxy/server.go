@@ -24,6 +24,9 @@ const (
 	maxHeaderBytes = 128 << 10
 	uploadWindow   = 256 << 10
 	downloadWindow = 512 << 10
+	// A window is also the most that a download gains in a round trip, so a few get a wide one.
+	maxWide    = 8
+	wideWindow = 4 << 20
 )
 
 // outside is all that the proxy can do beyond answering.
@@ -39,12 +42,13 @@ type server struct {
 	outside   outside
 	sites     map[string]*site
 	// forms are the spellings of every secret, whichever site it is for.
-	forms     []form
-	tls       *tls.Config
-	transport *http.Transport
-	arrivals  arrivals
-	// requests holds a token for each that is under way.
-	requests chan struct{}
+	forms []form
+	tls   *tls.Config
+	// narrow and wide differ in their HTTP/2 window.
+	narrow, wide *http.Transport
+	arrivals     arrivals
+	// requests holds a token for each that is under way, and wideRequests for each that uses wide.
+	requests, wideRequests chan struct{}
 }
 
 // quiet discards what package http would log, which may quote a response.
@@ -56,7 +60,8 @@ func newServer(setup secret.Setup, out outside) (*server, error) {
 		return nil, err
 	}
 	s := &server{
-		authority: authority, outside: out, sites: map[string]*site{}, arrivals: make(arrivals), requests: make(chan struct{}, maxRequests),
+		authority: authority, outside: out, sites: map[string]*site{}, arrivals: make(arrivals),
+		requests: make(chan struct{}, maxRequests), wideRequests: make(chan struct{}, maxWide),
 		tls: &tls.Config{Certificates: []tls.Certificate{leaf}, NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12},
 	}
 	for _, given := range setup.Policy.Sites {
@@ -70,7 +75,7 @@ func newServer(setup secret.Setup, out outside) (*server, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(setup.Roots))
-	s.transport = &http.Transport{
+	s.narrow = &http.Transport{
 		DialContext:       func(ctx context.Context, _, site string) (net.Conn, error) { return out.dial(ctx, site) },
 		TLSClientConfig:   &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 		ForceAttemptHTTP2: true, DisableCompression: true,
@@ -78,6 +83,8 @@ func newServer(setup secret.Setup, out outside) (*server, error) {
 		MaxIdleConnsPerHost: 64, MaxConnsPerHost: maxRequests, MaxResponseHeaderBytes: 2 * maxHeaderBytes,
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: downloadWindow, MaxReadFrameSize: 16 << 10},
 	}
+	s.wide = s.narrow.Clone()
+	s.wide.HTTP2.MaxReceiveBufferPerStream = wideWindow
 	front := &http.Server{
 		Handler: s, ErrorLog: quiet, ConnContext: withClient, DisableGeneralOptionsHandler: true,
 		ReadHeaderTimeout: time.Minute, MaxHeaderBytes: maxHeaderBytes,

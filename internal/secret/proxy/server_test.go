@@ -192,7 +192,7 @@ func TestNoEchoBringsAValueBack(t *testing.T) {
 		"upper": func(w http.ResponseWriter, _ *http.Request, key string) { fmt.Fprint(w, strings.ToUpper(key)) },
 		"html":  func(w http.ResponseWriter, _ *http.Request, key string) { fmt.Fprint(w, html.EscapeString(key)) },
 		"charset": func(w http.ResponseWriter, r *http.Request, key string) {
-			if strings.Contains(r.Header.Get("Accept-Charset")+r.Header.Get("Accept"), "utf-16") {
+			if strings.Contains(r.Header.Get("Accept-Charset")+r.Header.Get("Accept_Charset")+r.Header.Get("Accept"), "utf-16") {
 				key = strings.Join(strings.Split(key, ""), "\x00")
 			}
 			fmt.Fprint(w, key)
@@ -239,7 +239,7 @@ func TestNoEchoBringsAValueBack(t *testing.T) {
 					continue // No name can hold it.
 				}
 				_, text := w.get("https://example.com/"+way, "X-Key", placeholder, "Range", "bytes=0-11", "Accept-Encoding", "br, gzip",
-					"Accept-Charset", "utf-16", "Accept", "text/plain; Charset=utf-16")
+					"Accept-Charset", "utf-16", "Accept_Charset", "utf-16", "Accept", "text/plain; Charset=utf-16")
 				if seen, _ := w.take(); len(seen) != 1 || strings.Contains(strings.ToLower(text), strings.ToLower(value[:12])) || !strings.Contains(text, placeholder) {
 					t.Errorf("%s by %s, after %d requests: %s", name, way, len(seen), text)
 				}
@@ -321,24 +321,37 @@ func TestAHostWithoutRulesKeepsOnlyTheOverridesThatStayWithIt(t *testing.T) {
 	}
 }
 
-func TestADownloadThatIsNotReadIsNotStored(t *testing.T) {
-	var sent atomic.Int64
-	w := newWorld(t, true, nil, []string{"GET example.com/**"}, func(w http.ResponseWriter, _ *http.Request) {
+func TestOnlyAFewDownloadsAreTakenFarAhead(t *testing.T) {
+	var counts [maxWide + 1]atomic.Int64
+	w := newWorld(t, true, nil, []string{"GET example.com/**"}, func(w http.ResponseWriter, r *http.Request) {
+		sent := &counts[len(r.URL.RawQuery)]
 		for block := make([]byte, 32<<10); sent.Load() < 8<<20; sent.Add(int64(len(block))) {
 			if _, err := w.Write(block); err != nil {
 				return
 			}
 		}
 	})
-	conn := w.secured("example.com", "example.com:443")
-	defer conn.(*tls.Conn).NetConn().Close()
-	_, err := io.WriteString(conn, "GET / HTTP/1.1\r\nHost: example.com\r\n\r\n")
-	w.must(err)
-	for before := int64(0); before == 0 || before != sent.Load(); time.Sleep(200 * time.Millisecond) {
-		before = sent.Load()
+	for i := range counts {
+		conn := w.secured("example.com", "example.com:443")
+		defer conn.(*tls.Conn).NetConn().Close()
+		_, err := fmt.Fprintf(conn, "GET /?%s HTTP/1.1\r\nHost: example.com\r\n\r\n", strings.Repeat("a", i))
+		w.must(err)
+		least := int64(wideWindow / 2)
+		if i == maxWide {
+			least = 1
+		}
+		for end := time.Now().Add(20 * time.Second); counts[i].Load() < least; time.Sleep(time.Millisecond) {
+			if time.Now().After(end) {
+				t.Fatalf("the proxy took only %d bytes of download %d", counts[i].Load(), i)
+			}
+		}
 	}
-	if sent.Load() > 1<<20 {
-		t.Errorf("the proxy took %d bytes", sent.Load())
+	first, last := &counts[0], &counts[maxWide]
+	for before := int64(0); before != last.Load(); time.Sleep(200 * time.Millisecond) {
+		before = last.Load()
+	}
+	if first.Load() > 5<<20 || last.Load() > 1<<20 {
+		t.Errorf("the proxy took %d bytes of the first, and %d of the last", first.Load(), last.Load())
 	}
 }
 
@@ -467,5 +480,22 @@ func TestTheAuthorityIsConstrainedToTheSites(t *testing.T) {
 	root, err := x509.ParseCertificate(block.Bytes)
 	if err != nil || fmt.Sprint(root.PermittedDNSDomains, root.PermittedIPRanges) != "[invalid example.com] [0.0.0.0/32 ::1/128]" {
 		t.Errorf("got %+v, %v", root, err)
+	}
+}
+
+// By the length of the user's name, the run decides whether the base64 has a character to escape.
+func TestALoginIsReplacedWhenItsEchoIsEscaped(t *testing.T) {
+	values["MARKS"] = "dummy~0123456789?abcdefgh"
+	defer delete(values, "MARKS")
+	for _, escaped := range [][]string{{"/", `\/`}, {"+", `\u002B`}, {"+", "%2B", "/", "%2F"}} {
+		w := newWorld(t, false, []string{"MARKS@example.com"}, nil, func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, strings.NewReplacer(escaped...).Replace(r.Header.Get("Authorization")))
+		})
+		for _, user := range []string{"a:", "ab:", "abc:"} {
+			_, text := w.get("https://example.com/", "Authorization", basic(user+w.policy.Secrets[0].Placeholder))
+			if digits := basic(user + values["MARKS"])[len("Basic ")+16:][:8]; strings.Contains(text, digits) {
+				t.Errorf("after %q, with %q: %s", user, escaped, text)
+			}
+		}
 	}
 }
