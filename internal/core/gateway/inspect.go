@@ -49,26 +49,6 @@ func (o Outlet) Dial(ctx context.Context, to Host) (Socket, error) {
 // Deny reports a request that the inspector has refused.
 func (o Outlet) Deny(d plan.Denial) { o.relay.report(o.client, refusal{d}) }
 
-// connect makes the far end of a connection that the run has made to a granted destination.
-func (o Outlet) connect(ctx context.Context, grants Grants, to Host, inspector Inspector) (stream, error) {
-	var hosts []Host
-	if inspector != nil {
-		for _, w := range inspector.Watched() {
-			if o.mayReach(ctx, to, w) {
-				hosts = append(hosts, w.Host)
-			}
-		}
-	}
-	if len(hosts) == 0 {
-		return o.router.dialUnder(ctx, grants, to)
-	}
-	conn, err := inspector.Accept(hosts, o)
-	if err != nil {
-		return nil, err
-	}
-	return inspected{conn}, nil
-}
-
 // mayReach reports whether a connection to a destination may be one to a watched host.
 func (o Outlet) mayReach(ctx context.Context, to Host, w Watched) bool {
 	isLocal := func(h Host) bool { return within(h.name, "localhost") || isLocalhostAddr(h.addr) }
@@ -95,9 +75,3 @@ func (o Outlet) addresses(ctx context.Context, h Host) *answer {
 	}
 	return o.router.resolve(ctx, h.name, o.router.upstream.carries(h))
 }
-
-// inspected is a connection to an inspector.
-type inspected struct{ *net.UnixConn }
-
-// SetLinger does nothing, as HTTP tells a cut-off message from a whole one by itself.
-func (inspected) SetLinger(int) error { return nil }

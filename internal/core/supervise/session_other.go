@@ -10,6 +10,6 @@ import (
 type sessionLink struct{}
 
 // NewTerminal fails, as no session opens here.
-func (*Session) NewTerminal() (master, slave *os.File, err error) {
+func (sessionLink) NewTerminal() (master, slave *os.File, err error) {
 	return nil, nil, errors.ErrUnsupported
 }

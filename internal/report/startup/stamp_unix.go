@@ -10,7 +10,7 @@ func stampOf(name string) (stamp, error) {
 	if err := unix.Lstat(name, &stat); err != nil {
 		return stamp{}, err
 	}
-	s := stamp{mode: uint32(stat.Mode), inode: stat.Ino, size: stat.Size, changed: stat.Ctim.Nano()} //nolint:unconvert // It has 16 bits on macOS.
+	s := stamp{mode: uint32(stat.Mode), inode: stat.Ino, size: stat.Size, changed: stat.Ctim.Nano()} //nolint:unconvert,nolintlint // It has 16 bits on macOS.
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		s.kind = regular
