@@ -57,9 +57,9 @@ func (f form) index(folded []byte, from int) int {
 
 // formsOf lists the spellings in which servers usually repeat a header.
 func formsOf(s secret.Secret) (forms []form) {
-	const longestEscape = len(`\u0000`)
+	const mostPerByte = len(`\u0000`) * 4 / 3 // Base64, and then each of its characters escaped.
 	add := func(value, placeholder string) {
-		next := newForm(value, placeholder, longestEscape*max(len(s.Value), len(s.Placeholder)))
+		next := newForm(value, placeholder, mostPerByte*max(len(s.Value), len(s.Placeholder)))
 		if !slices.ContainsFunc(forms, func(f form) bool { return bytes.Equal(f.value, next.value) }) {
 			forms = append(forms, next)
 		}

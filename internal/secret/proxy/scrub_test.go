@@ -108,3 +108,14 @@ func TestAValueIsReplacedAsEachLanguageSpellsIt(t *testing.T) {
 		}
 	}
 }
+
+// Three quarters of this value's base64 is +, which a host may write in six bytes.
+func TestTheLongestFormIsReplacedInAStream(t *testing.T) {
+	value := strings.Repeat("\uff83", 20)
+	forms := formsOf(secret.Secret{Value: value, Placeholder: token.Placeholder})
+	echo := strings.ReplaceAll(base64.StdEncoding.EncodeToString([]byte("a"+value+"ab")), "+", `\u002B`)
+	got, err := io.ReadAll(newScrubber(iotest.OneByteReader(strings.NewReader(echo)), forms))
+	if err != nil || strings.Count(string(got), `\u002B`) > 1 {
+		t.Errorf("got %s (%v)", got, err)
+	}
+}
