@@ -170,9 +170,13 @@ func TestAnAuthorityThatARunCouldPlantVouchesForNoHost(t *testing.T) {
 		p.must(os.Symlink(p.dir+"/ca.pem", folder+"/link.pem"))
 		for _, variable := range []string{"SSL_CERT_FILE=" + p.dir + "/ca.pem", "SSL_CERT_DIR=" + folder} {
 			p.env[last] = variable
-			if got := ask(); !strings.Contains(got, "nothing was sent to the host") {
+			if got := ask(); !strings.Contains(got, "nothing was sent to the host") || !strings.Contains(got, `.pem" does not count, because the run could change it`) {
 				p.Errorf("with %s: %q", variable, got)
 			}
+		}
+		p.env[last] = "SSL_CERT_FILE=" + p.dir + "/missing.pem"
+		if got := ask(); !strings.Contains(got, "unknown authority") || strings.Contains(got, "does not count") {
+			p.Errorf("with no file to leave out: %q", got)
 		}
 	})
 }

@@ -85,8 +85,8 @@ func openProxy(ctx context.Context, cmd *Command, req *resolve.Request, throwawa
 		return proxy{}, failure
 	}
 	trust := trustOf(cmd, req)
-	roots := trust.Callers(outOfReach(req))
-	process, failure := secret.Start(ctx, program, secret.Setup{Policy: *cmd.inspection, Roots: roots})
+	roots, leftOut := rootsOf(trust, req)
+	process, failure := secret.Start(ctx, program, secret.Setup{Policy: *cmd.inspection, Roots: roots, LeftOut: leftOut})
 	if failure != nil {
 		if ctx.Err() != nil {
 			failure = canceled(ctx)
@@ -129,13 +129,23 @@ func trustOf(cmd *Command, req *resolve.Request) toolchain.Trust {
 	return toolchain.Trust{Root: req.Root, Env: cmd.Env, HomeFiles: cmd.HomeFiles, Readable: readable}
 }
 
-// outOfReach reports whether no run with these grants can have changed a file of certificates.
-func outOfReach(req *resolve.Request) func(path string) bool {
+// rootsOf returns the caller's authorities that no run with these grants can have changed, and a file that one can.
+func rootsOf(trust toolchain.Trust, req *resolve.Request) (roots, leftOut string) {
 	var writable []string
 	for _, path := range req.Writable {
 		writable = append(writable, path.Name)
 	}
-	return resolve.NewDerived(writable).Certifies
+	derived := resolve.NewDerived(writable)
+	roots = trust.Callers(func(path string) bool {
+		if derived.Certifies(path) {
+			return true
+		}
+		if _, err := os.Stat(path); err == nil && leftOut == "" {
+			leftOut = path
+		}
+		return false
+	})
+	return roots, leftOut
 }
 
 // inspector is the gateway's hook, or nil.

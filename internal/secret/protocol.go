@@ -4,7 +4,7 @@ import "github.com/confine/confine/internal/core/plan"
 
 // ProcessName is the only argument of a program that is to be the proxy. Its
 // number changes with the messages below, so that two versions never misread each other.
-const ProcessName = "confine-proxy-1"
+const ProcessName = "confine-proxy-2"
 
 // ControlFD is the proxy's end of its socket. It exits when the other end closes.
 const ControlFD = 3
@@ -17,6 +17,8 @@ type Setup struct {
 	Policy Policy
 	// Roots are the authorities, in PEM, by which the far end is verified.
 	Roots string
+	// LeftOut is a file that is not among Roots because the run could change it, if there is one.
+	LeftOut string
 }
 
 // Ready answers Setup with the run's authority, in PEM, or with what went wrong.

@@ -2,8 +2,10 @@ package proxy
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -45,7 +47,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	forwarder := httputil.ReverseProxy{
 		Transport: transport, FlushInterval: -1, ErrorLog: quiet,
-		Rewrite: e.rewrite, ModifyResponse: e.screen, ErrorHandler: explainFailure,
+		Rewrite: e.rewrite, ModifyResponse: e.screen, ErrorHandler: s.explainFailure,
 	}
 	forwarder.ServeHTTP(answer, r)
 	e.scrubHeader(w.Header()) // What is there now is sent as trailers.
@@ -107,10 +109,13 @@ func (e *exchange) reveal(value string) string {
 }
 
 // explainFailure never quotes an error that may hold a part of the response.
-func explainFailure(w http.ResponseWriter, _ *http.Request, err error) {
+func (s *server) explainFailure(w http.ResponseWriter, _ *http.Request, err error) {
 	text := "the host could not be reached, or its answer was broken"
 	if unverified, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		text = "nothing was sent to the host: " + unverified.Error()
+		if _, unknown := errors.AsType[x509.UnknownAuthorityError](err); unknown && s.leftOut != "" {
+			text += fmt.Sprintf("; %q does not count, because the run could change it: keep it where the run cannot write", s.leftOut)
+		}
 	} else if refused, ok := errors.AsType[unscreenable](err); ok {
 		text = refused.Error()
 	}

@@ -39,8 +39,10 @@ type outside interface {
 
 type server struct {
 	authority string
-	outside   outside
-	sites     map[string]*site
+	// leftOut is [secret.Setup.LeftOut].
+	leftOut string
+	outside outside
+	sites   map[string]*site
 	// forms are the spellings of every secret, whichever site it is for.
 	forms []form
 	tls   *tls.Config
@@ -60,7 +62,7 @@ func newServer(setup secret.Setup, out outside) (*server, error) {
 		return nil, err
 	}
 	s := &server{
-		authority: authority, outside: out, sites: map[string]*site{}, arrivals: make(arrivals),
+		authority: authority, leftOut: setup.LeftOut, outside: out, sites: map[string]*site{}, arrivals: make(arrivals),
 		requests: make(chan struct{}, maxRequests), wideRequests: make(chan struct{}, maxWide),
 		tls: &tls.Config{Certificates: []tls.Certificate{leaf}, NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12},
 	}
