@@ -61,7 +61,7 @@ func (w *workspace) protectedInCopy() []string {
 	var paths []string
 	for _, path := range w.opts.Command.Policy.Protect {
 		for _, copied := range tree.Mirror([]string{path}, w.target, w.root()) {
-			if exists(copied) || !exists(path) {
+			if name, _ := filepath.Rel(w.root(), copied); w.has(name) || !exists(path) { // Both are absolute.
 				paths = append(paths, copied)
 			}
 		}

@@ -2,7 +2,6 @@ package proof
 
 import (
 	"context"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/findings"
-	"github.com/confine/confine/internal/tree"
 )
 
 const (
@@ -38,7 +36,7 @@ func (w *workspace) buildGo(ctx context.Context, source, binary string) confine.
 		return alone
 	}
 	// A main package cannot be imported, so a proof that names its functions joins it.
-	if joined := w.mainPackage(); len(joined) == 0 || tree.WriteFiles(w.root(), joined) != nil {
+	if joined := w.mainPackage(); len(joined) == 0 || w.write(joined) != nil {
 		return alone
 	}
 	return build("./" + stem)
@@ -75,13 +73,9 @@ func (w *workspace) goCommand(compiler tool, args ...string) confine.Command {
 	cmd.Env = append(cmd.Env, "GOCACHE="+cache)
 	cmd.Policy.Write = append(cmd.Policy.Write, cache)
 
-	has := func(name string) bool {
-		_, err := os.Lstat(filepath.Join(w.root(), name))
-		return err == nil
-	}
 	switch { // Go must not look for a module above the root.
-	case has("go.work"):
-	case has("go.mod"):
+	case w.has("go.work"):
+	case w.has("go.mod"):
 		cmd.Env = append(cmd.Env, "GOWORK=off")
 	default:
 		cmd.Env = append(cmd.Env, "GO111MODULE=off")
@@ -92,23 +86,13 @@ func (w *workspace) goCommand(compiler tool, args ...string) confine.Command {
 // mainPackage returns the main package at the top of the root as files of the
 // proof's own package, with their func main made nameless.
 func (w *workspace) mainPackage() map[string]string {
-	root, err := os.OpenRoot(w.root())
-	if err != nil {
-		return nil
-	}
-	defer root.Close()
-	entries, _ := tree.List(root, ".") // What is left out, the compiler reports as undefined.
+	entries, _ := w.list(".") // What is left out, the compiler reports as undefined.
 	files := map[string]string{}
 	for _, entry := range entries {
 		if path.Ext(entry.Name()) != ".go" || strings.HasSuffix(entry.Name(), "_test.go") {
 			continue
 		}
-		file, err := tree.Open(root, entry.Name())
-		if err != nil {
-			continue
-		}
-		data, err := io.ReadAll(io.LimitReader(file, maxGoSource))
-		file.Close()
+		data, err := w.read(entry.Name(), maxGoSource)
 		text := "\n" + string(data)
 		if err == nil && strings.Contains(text, "\npackage main") {
 			files[path.Join(stem, entry.Name())] = strings.Replace(text, "\nfunc main()", "\nfunc _()", 1)[1:]

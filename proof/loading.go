@@ -5,14 +5,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/tree"
 )
 
 // checkRemovals doubts a patch that takes away what the proof would have run.
@@ -60,7 +57,7 @@ func (w *workspace) checkLoading(ctx context.Context, e edit) string {
 		return setupError(err).Error()
 	}
 	for _, check := range failed {
-		if !exists(filepath.Join(w.root(), check.file)) {
+		if !w.has(check.file) {
 			if !passed[check.file] {
 				return check.failure("does not load")
 			}
@@ -103,17 +100,7 @@ func (w *workspace) loadChecks(ctx context.Context, files []string) []loadCheck 
 
 // shebang returns the name of the program on a file's #! line, if it has one.
 func (w *workspace) shebang(name string) string {
-	root, err := os.OpenRoot(w.root())
-	if err != nil {
-		return ""
-	}
-	defer root.Close()
-	file, err := tree.Open(root, name)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	head, _ := io.ReadAll(io.LimitReader(file, 256)) // What cannot be read names no program.
+	head, _ := w.read(name, 256) // What cannot be read names no program.
 	line, _, _ := strings.Cut(string(head), "\n")
 	if rest, ok := strings.CutPrefix(line, "#!"); ok {
 		for _, word := range strings.Fields(rest) {
