@@ -11,8 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/confine/confine/internal/text"
 )
 
 // tryPatch runs a proven finding again on a patched copy. A broken target
@@ -99,51 +97,6 @@ func (w *workspace) layPatched(ctx context.Context) (edit, error) {
 		refusal = cmp.Or(refusal, strings.TrimPrefix(lastLine(string(run.Stderr)), "error: "))
 	}
 	return edit{}, errors.New("the patch does not apply: " + refusal)
-}
-
-// stripFlag tells from the first pair of names whether paths are bare, or have
-// a prefix such as git's a/ and b/. Trying both could patch app.sh in place of lib/app.sh.
-func stripFlag(patch []byte) string {
-	const bare, prefixed = "-p0", "-p1"
-	folder := func(header string) string {
-		name, _, _ := strings.Cut(header, "\t")
-		name = strings.Trim(name, "\" \r\n")
-		if name == os.DevNull {
-			return name
-		}
-		return name[:strings.IndexByte(name, '/')+1]
-	}
-	previous := ""
-	for line := range bytes.Lines(patch) {
-		before, isOld := strings.CutPrefix(previous, "--- ")
-		previous = string(line)
-		after, isNew := strings.CutPrefix(previous, "+++ ")
-		if !isOld || !isNew {
-			continue
-		}
-		switch from, to := folder(before), folder(after); {
-		case from == "a/" && to != "a/", to == "b/" && from != "b/", from == "./", to == "./":
-			return prefixed
-		case from == to, from == "", to == "", from == os.DevNull, to == os.DevNull:
-			return bare
-		}
-		break
-	}
-	return prefixed
-}
-
-// spellings returns a patch as it is, and with the other line ending, since git
-// and editors on Windows convert a patch and its target apart.
-func spellings(patch []byte) [][]byte {
-	patch = text.Decode(patch)
-	if !bytes.HasSuffix(patch, []byte("\n")) {
-		patch = append(slices.Clip(patch), '\n')
-	}
-	other := bytes.ReplaceAll(patch, []byte("\r\n"), []byte("\n"))
-	if len(other) == len(patch) {
-		other = bytes.ReplaceAll(patch, []byte("\n"), []byte("\r\n"))
-	}
-	return [][]byte{patch, other}
 }
 
 func (w *workspace) editOf(numstat string, existed []string) (edit, error) {
