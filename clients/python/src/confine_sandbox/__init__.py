@@ -1,0 +1,1 @@
+"""Run untrusted code confined, or not at all."""
