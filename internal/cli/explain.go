@@ -24,7 +24,7 @@ came from. No command runs. The exit status is 125 if the run would be refused.`
 		Example: `  confine explain --preset node --policy ci.toml
   confine explain --root ./work --json`,
 	}
-	flags := addRunFlags(cmd)
+	flags := addRunFlags(cmd, true)
 	cmd.Flags().Lookup(string(settings.JSON)).Usage = "print the explanation as JSON"
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		request, err := flags.Preview()

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -47,7 +49,7 @@ Otherwise it is the command's own, or 128 plus a signal's number, or:
   confine run --preset node --allow-host registry.example.org -- npm ci
   confine run --root ./work --timeout 5s --max-memory 256M --json -- ./submission`,
 	}
-	flags := addRunFlags(cmd)
+	flags := addRunFlags(cmd, true)
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if unknown := (*pflag.NotExistError)(nil); errors.As(err, &unknown) && len(unknown.GetSpecifiedName()) > 1 {
 			err = fmt.Errorf("%w (did you mean --%s?)", err, settings.Nearest(unknown.GetSpecifiedName()))
@@ -62,10 +64,10 @@ Otherwise it is the command's own, or 128 plus a signal's number, or:
 }
 
 // addRunFlags gives cmd the flags of run, which end at the first other argument.
-func addRunFlags(cmd *cobra.Command) *runflags.Flags {
+func addRunFlags(cmd *cobra.Command, withRequest bool) *runflags.Flags {
 	cmd.DisableFlagsInUseLine = true
 	cmd.Flags().SetInterspersed(false)
-	flags := runflags.Register(cmd.Flags(), runflags.Options{Root: true, Project: true, Output: true})
+	flags := runflags.Register(cmd.Flags(), runflags.Options{Root: true, Project: true, Output: true, Call: withRequest})
 	for _, key := range []settings.Key{settings.Preset, settings.ReadScope, settings.Observe, settings.Backend} {
 		choices := cobra.FixedCompletions(settings.Choices(key), cobra.ShellCompDirectiveNoFileComp)
 		_ = cmd.RegisterFlagCompletionFunc(string(key), choices) // It fails only for a flag that is missing.
@@ -73,12 +75,14 @@ func addRunFlags(cmd *cobra.Command) *runflags.Flags {
 	return flags
 }
 
-// wantsJSON looks for --json in arguments that could not be parsed.
+// wantsJSON looks for --json or --request in arguments that could not be parsed.
 func wantsJSON(args []string) bool {
 	if end := slices.Index(args, "--"); end >= 0 {
 		args = args[:end]
 	}
-	return slices.Contains(args, "--json") || slices.Contains(args, "--json=true")
+	return slices.ContainsFunc(args, func(arg string) bool {
+		return arg == "--json" || arg == "--json=true" || arg == "--request" || strings.HasPrefix(arg, "--request=")
+	})
 }
 
 func run(ctx context.Context, flags *runflags.Flags, args []string) error {
@@ -97,6 +101,12 @@ func run(ctx context.Context, flags *runflags.Flags, args []string) error {
 	err = cmp.Or(err, reportErr, eventsErr)
 	live := new(display.Live)
 	request.Command.Args = args
+	if request.Call != nil {
+		request.Command.Args = request.Call.Args
+		if len(args) > 0 {
+			err = errors.New("--request: the command goes in the request's args, and not after the flags")
+		}
+	}
 	if events != nil {
 		request.Command.OnEvent = events.add
 	}
@@ -134,7 +144,17 @@ func execute(ctx context.Context, request settings.Resolved, live *display.Live)
 		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	}
 	signals := make(chan os.Signal, 16)
-	cmd.Signals = signals
+	if request.Call == nil {
+		cmd.Signals = signals
+	} else {
+		cmd.Stdin = nil
+		if len(request.Call.Stdin) > 0 {
+			cmd.Stdin = bytes.NewReader(request.Call.Stdin)
+		}
+		var release context.CancelFunc
+		ctx, release = cancelOn(ctx, signals)
+		defer release()
+	}
 	listen := sync.OnceFunc(func() { catch(signals) })
 	defer listen()
 
@@ -183,6 +203,19 @@ func showLive(cmd *confine.Command, session *terminal.Session, live *display.Liv
 		return
 	}
 	live.Between(cmd)
+}
+
+// cancelOn returns a context that ends with the first signal.
+func cancelOn(parent context.Context, signals <-chan os.Signal) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	go func() {
+		select {
+		case <-signals:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
 }
 
 // catch sends to signals those that are passed on to the command.

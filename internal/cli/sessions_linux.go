@@ -52,7 +52,7 @@ var notForStart = map[settings.Key]string{
 }
 
 func addStartFlags(cmd *cobra.Command) (flags *runflags.Flags, idle *string) {
-	flags = addRunFlags(cmd)
+	flags = addRunFlags(cmd, false)
 	cmd.Flags().SetInterspersed(true)
 	for key := range notForStart {
 		if flag := cmd.Flag(string(key)); flag != nil {

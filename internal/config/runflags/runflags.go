@@ -4,6 +4,7 @@
 package runflags
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spf13/pflag"
@@ -23,11 +24,15 @@ type Options struct {
 	Project bool
 	// Output offers --json, --report, --events, --pass-fd, --overlay and --ask.
 	Output bool
+	// Call offers --request.
+	Call bool
 }
 
 // Flags collects the values of the flags as they are parsed.
 type Flags struct {
 	request settings.Request
+	// callFile is nil without --request.
+	callFile *string
 }
 
 // Register adds the flags to set. Parsing accepts any value: a bad one is an
@@ -50,6 +55,13 @@ func Register(set *pflag.FlagSet, opts Options) *Flags {
 			flag.NoOptDefVal = "true"
 		}
 	}
+	if opts.Call {
+		set.Func("request", "read the command, its input and any of these flags as one JSON object from `FILE` (- is standard input); implies --json",
+			func(name string) error {
+				f.callFile = &name
+				return nil
+			})
+	}
 	return f
 }
 
@@ -62,21 +74,35 @@ func (f *Flags) Command() (confine.Command, error) {
 
 // Resolve is [Flags.Command] with the output settings and the origin of each value.
 func (f *Flags) Resolve() (settings.Resolved, error) {
-	return settings.Resolve(f.request)
+	return f.resolve(f.request)
 }
 
 // ResolveSession is [Flags.Resolve] for a session that can be granted hosts later.
 func (f *Flags) ResolveSession() (settings.Resolved, error) {
 	request := f.request
 	request.MayGoOnline = true
-	return settings.Resolve(request)
+	return f.resolve(request)
 }
 
 // Preview is [Flags.Resolve] without making any cache folder.
 func (f *Flags) Preview() (settings.Resolved, error) {
 	request := f.request
 	request.Dry = true
-	return settings.Resolve(request)
+	return f.resolve(request)
+}
+
+func (f *Flags) resolve(request settings.Request) (settings.Resolved, error) {
+	if f.callFile == nil {
+		return settings.Resolve(request)
+	}
+	call, callErr := settings.ReadCall(*f.callFile)
+	if callErr != nil {
+		request.Project, request.Dry = false, true // The flags still say where the error is to go.
+	}
+	request.Call = &call
+	resolved, err := settings.Resolve(request)
+	resolved.Call, resolved.JSON = &call, true
+	return resolved, cmp.Or(callErr, err)
 }
 
 // value records each use of one flag.

@@ -57,7 +57,7 @@ func loadFile(named Setting, loaded *[]string) (policyFile, error) {
 		dir = filepath.Dir(path)
 	}
 	// A FIFO, or a link to /dev/null, could be replaced by a file.
-	if regular || !plan.WithinAny(path, []string{"/dev/fd", "/dev/stdin", "/dev/null", "/proc"}) {
+	if regular || !isOwnStream(path) {
 		file.path = path
 	}
 	file.settings, err = parse(name, data)
@@ -78,6 +78,11 @@ func loadFile(named Setting, loaded *[]string) (policyFile, error) {
 		}
 	}
 	return file, nil
+}
+
+// isOwnStream reports whether path is a name that no run can turn to another file.
+func isOwnStream(path string) bool {
+	return plan.WithinAny(path, []string{"/dev/fd", "/dev/stdin", "/dev/null", "/proc"})
 }
 
 func readLimited(path string) (data []byte, regular bool, err error) {

@@ -21,9 +21,11 @@ type Setting struct {
 }
 
 // Request is what to resolve. From weakest to strongest, the layers are
-// Defaults, project mode, presets, files and Given.
+// Defaults, project mode, presets, files, Call and Given.
 type Request struct {
 	Defaults confine.Command
+	// Call is what --request has read, or nil.
+	Call *Call
 	// Given holds the flags, in order.
 	Given []Setting
 	// Project turns project mode on if nothing names a root.
@@ -46,6 +48,8 @@ type Resolved struct {
 	Report  string
 	Events  string
 	Overlay string
+	// Call is the request's.
+	Call *Call
 	// Applied holds every setting, weakest first.
 	Applied []Setting
 	// Unmade lists the write grants that a dry request left to be made.
@@ -174,7 +178,14 @@ func (req Request) withFiles() ([]Setting, error) {
 		}
 		return append(all, own...), first
 	}
-	return expand(req.Given)
+	if req.Call == nil {
+		return expand(req.Given)
+	}
+	all, err := expand(slices.Concat(req.Call.Settings, req.Given))
+	if req.Call.File != "" { // It is the next run's policy too.
+		all = append(all, Setting{Policy, req.Call.File, callOrigin})
+	}
+	return all, err
 }
 
 func firstError(errs ...error) error {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"reflect"
 	"slices"
@@ -70,38 +69,19 @@ func describe(t reflect.Type) string {
 	return "a string"
 }
 
-// checkKeys is stricter than the decoder, which ignores case, lets a
-// repeated key replace the first, and reads a null argument or file as an empty one.
+// checkKeys is stricter than the decoder, which ignores case, and reads a null
+// argument or file as an empty one.
 func checkKeys(body []byte, keys []string) error {
-	dec := json.NewDecoder(bytes.NewReader(body))
-	if open, _ := dec.Token(); open != json.Delim('{') { // An error is not an object either.
-		return errors.New("the request is not a JSON object")
-	}
-	var seen []string
-	for {
-		token, err := dec.Token()
-		key, isKey := token.(string)
-		var value json.RawMessage
-		if err == nil && isKey {
-			err = dec.Decode(&value)
+	members, err := text.Members("the request", body)
+	for _, m := range members {
+		if !slices.Contains(keys, m.Key) {
+			return fmt.Errorf("unknown key %.40q: a request takes %s", m.Key, strings.Join(keys, ", "))
 		}
-		switch {
-		case err != nil:
-			return fmt.Errorf("the request is not valid JSON: %w", err)
-		case !isKey:
-			if _, err := dec.Token(); !errors.Is(err, io.EOF) {
-				return errors.New("the request goes on after its closing brace")
-			}
-			return nil
-		case !slices.Contains(keys, key):
-			return fmt.Errorf("unknown key %.40q: a request takes %s", key, strings.Join(keys, ", "))
-		case slices.Contains(seen, key):
-			return fmt.Errorf("key %q is given twice", key)
-		case (key == "args" || key == "files") && holdsNull(value):
-			return fmt.Errorf("%s: want strings, got null", key)
+		if (m.Key == "args" || m.Key == "files") && holdsNull(m.Value) {
+			return fmt.Errorf("%s: want strings, got null", m.Key)
 		}
-		seen = append(seen, key)
 	}
+	return err
 }
 
 func holdsNull(value json.RawMessage) bool {
