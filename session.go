@@ -64,18 +64,19 @@ func (s *Session) Run(ctx context.Context, cmd Command) Result {
 }
 
 func (e extension) RunIn(ctx context.Context, s *Session, cmd Command, opts engine.Options) Result {
+	ctx = orBackground(ctx)
 	return e.Announced(cmd, func(cmd Command) Result {
-		if result, ended := s.ending(); ended {
+		if result, ended := s.endingFor(ctx); ended {
 			return result
 		}
 		if failure := s.adapt(&cmd); failure != nil {
 			return resultFrom(engine.Refusal(s.engine.Backend(), failure))
 		}
-		result := s.engine.Run(orBackground(ctx), cmd.forEngine(), opts)
+		result := s.engine.Run(ctx, cmd.forEngine(), opts)
 		if result.SessionEnded {
 			<-s.done // Whoever hears of the end must find the session ended.
 			if !result.Started && result.Reason != nil && result.Reason.Code != plan.Canary {
-				refusal, _ := s.ending()
+				refusal, _ := s.endingFor(ctx)
 				return refusal
 			}
 		}
@@ -114,6 +115,15 @@ func differentField[T any](given, base T) string {
 		}
 	}
 	return ""
+}
+
+// endingFor is ending for a command whose cancellation may be what ended the session too.
+func (s *Session) endingFor(ctx context.Context) (Result, bool) {
+	result, ended := s.ending()
+	if ended && ctx.Err() != nil && s != nil && s.result.Started {
+		result.Reason.Code = ReasonCanceled
+	}
+	return result, ended
 }
 
 // ending returns the result of any command, if the session has ended or never began.

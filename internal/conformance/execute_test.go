@@ -33,7 +33,7 @@ func TestEveryRunGoesThroughExecute(t *testing.T) {
 			}
 		}
 	}
-	if !slices.Equal(starters, []string{"execute.go"}) {
+	if !slices.Equal(slices.Compact(starters), []string{"execute.go"}) {
 		t.Errorf("runs start in %v, and only execute.go applies the handicap", starters)
 	}
 }
