@@ -73,7 +73,7 @@ func TestNumbersMayBeSpeltAsFloats(t *testing.T) {
 func TestDescriptionHasEveryKey(t *testing.T) {
 	var keys []string
 	for _, field := range reflect.VisibleFields(flatRequest()) {
-		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
+		if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "dir" { // Only the MCP server offers dir.
 			keys = append(keys, key)
 		}
 	}
