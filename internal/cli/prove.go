@@ -39,9 +39,12 @@ target. A finding is execution-proven if its proof creates the file PROVEN, and
 does not in a control run without the target.
 
 FILE is a JSON object, a JSON array, JSON Lines or SARIF 2.1.0; - is standard
-input. The exit status is 0 whatever the tiers, and 1 if a finding is malformed.`,
+input. The exit status is 0 whatever the tiers, and 1 if a finding is malformed.
+With --fail-on it is 3 if a finding is one of those named, and 125 if there is no
+sandbox, no proof ran, or the patch does not apply.`,
 		Example: `  confine prove findings.jsonl --target ./app
   confine prove findings.jsonl --target ./app --patch fix.diff
+  confine prove findings.jsonl --target ./app --fail-on proven,undecided
   confine prove scan.sarif --target ./app --sarif > proved.sarif`,
 		Args: oneArgument("the file of findings, or - for standard input"),
 		RunE: func(cmd *cobra.Command, args []string) error { return req.run(cmd, args[0]) },
@@ -69,6 +72,11 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	if opts.Patch != nil {
+		if err := req.NotePatch(cmd, proof.CheckPatch(ctx, opts)); err != nil {
+			return err
+		}
+	}
 	status, err := req.Run(ctx, cmd, func(ctx context.Context, finding findings.Finding) (json.RawMessage, error) {
 		result := proof.Prove(ctx, proof.Finding(finding), opts)
 		req.NoteUnsupported(result.Evidence.Unsupported)

@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 )
 
@@ -27,17 +24,13 @@ type Batch struct {
 	Format        Format
 	// Patched adds the table's column for the fix.
 	Patched bool
+	// PatchRefused says that the user has been told why, so the table does not repeat it.
+	PatchRefused bool
 	// Jobs is how many calls of Prove may be under way at once.
 	Jobs int
 	// Prove returns the JSON of proof.Prove's result. It is called for a finding
 	// with a Problem too. An error ends the batch.
 	Prove func(context.Context, Finding) (json.RawMessage, error)
-}
-
-// Summary counts the answers of a batch.
-type Summary struct {
-	Total, Malformed int
-	tiers, fixes     map[string]int
 }
 
 type outcome struct {
@@ -51,7 +44,7 @@ const backlog = 64
 
 // Run returns when every finding is answered and no call of Prove is under way.
 func (b Batch) Run(ctx context.Context) (Summary, error) {
-	summary := Summary{tiers: map[string]int{}, fixes: map[string]int{}}
+	summary := Summary{Tiers: map[string]int{}, Fixes: map[string]int{}}
 	bar, err := newProgress(b.Notes, b.Input)
 	if err != nil {
 		return summary, err
@@ -77,7 +70,7 @@ func (b Batch) Run(ctx context.Context) (Summary, error) {
 			return summary, done.err
 		}
 		if out.print == nil { // The first read has told whether the input is a log.
-			out = newPrinter(b.Output, b.Format, reader.log, b.Patched)
+			out = b.newPrinter(reader.log)
 		}
 		bar.clear()
 		if done.err != nil {
@@ -93,7 +86,10 @@ func (b Batch) Run(ctx context.Context) (Summary, error) {
 		if !ok {
 			return summary, errors.New("print findings: an answer is not a JSON object")
 		}
-		b.count(&summary, answer)
+		summary.add(answer)
+		if isMalformed(answer) {
+			fmt.Fprintf(b.Notes, "%s: %s: %s\n", b.Program, b.Name, cell(answer.Object(KeyEvidence).Text("reason"), 400))
+		}
 		if err := out.print(answer); err != nil {
 			return summary, err
 		}
@@ -149,37 +145,4 @@ func (b Batch) dispatch(ctx context.Context, reader *Reader, pending chan<- chan
 			slot <- outcome{answer, err}
 		})
 	}
-}
-
-func (b Batch) count(summary *Summary, answer Object) {
-	summary.Total++
-	tier := answer.Text(KeyTier)
-	if tier != "execution-proven" && tier != "proof-failed" {
-		tier = "undecided"
-	}
-	summary.tiers[tier]++
-	if answer.Get(KeyFixEvidence) != nil {
-		summary.fixes[answer.Text(KeyFix)]++
-	}
-	if evidence := answer.Object(KeyEvidence); string(evidence.Get("malformed")) == "true" {
-		summary.Malformed++
-		fmt.Fprintf(b.Notes, "%s: %s: %s\n", b.Program, b.Name, cell(evidence.Text("reason"), 400))
-	}
-}
-
-func (s Summary) String() string {
-	tally := func(counts map[string]int) string {
-		var items []string
-		for _, name := range slices.Sorted(maps.Keys(counts)) {
-			items = append(items, fmt.Sprintf("%d %s", counts[name], cell(name, 30)))
-		}
-		return strings.Join(items, ", ")
-	}
-	switch {
-	case s.Total == 0:
-		return "no findings"
-	case len(s.fixes) == 0:
-		return tally(s.tiers)
-	}
-	return tally(s.tiers) + "; with the patch: " + tally(s.fixes)
 }

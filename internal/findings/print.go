@@ -24,7 +24,8 @@ type printer struct {
 	finish func() error
 }
 
-func newPrinter(out io.Writer, format Format, log Object, patched bool) printer {
+func (b Batch) newPrinter(log Object) printer {
+	out, format := b.Output, b.Format
 	switch {
 	case format == SARIF && log != nil:
 		return newLogPrinter(out, log)
@@ -33,7 +34,7 @@ func newPrinter(out io.Writer, format Format, log Object, patched bool) printer 
 	case format == JSONLines:
 		return newLinePrinter(out)
 	}
-	return newTablePrinter(out, patched)
+	return newTablePrinter(out, b.Patched, b.PatchRefused)
 }
 
 func newLinePrinter(out io.Writer) printer {
@@ -47,7 +48,7 @@ func newLinePrinter(out io.Writer) printer {
 }
 
 // newTablePrinter uses fixed widths, so that each row appears as soon as it is known.
-func newTablePrinter(out io.Writer, patched bool) printer {
+func newTablePrinter(out io.Writer, patched, patchRefused bool) printer {
 	row := func(name, tier, fix, reason string) string {
 		if patched {
 			return fmt.Sprintf("%-20s  %-16s  %-7s  %s\n", name, tier, fix, reason)
@@ -60,7 +61,10 @@ func newTablePrinter(out io.Writer, patched bool) printer {
 			count++
 			fix, reason := "-", answer.Object(KeyEvidence).Text("reason")
 			if evidence := answer.Object(KeyFixEvidence); evidence != nil {
-				fix, reason = answer.Text(KeyFix), evidence.Text("reason")
+				fix = answer.Text(KeyFix)
+				if said := evidence.Text("reason"); !patchRefused || !RefusesPatch(said) {
+					reason = said
+				}
 			}
 			name := cmp.Or(nameOf(answer), "#"+strconv.Itoa(count))
 			_, err := io.WriteString(out, heading+row(cell(name, 60), cell(answer.Text(KeyTier), 30), cell(fix, 7), cell(reason, 400)))

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -25,7 +26,9 @@ import (
 const (
 	// exitMalformed says that every finding came back, but some could not be used.
 	exitMalformed = 1
-	exitCutShort  = 125
+	// exitGate says that a finding is one of those that --fail-on names.
+	exitGate     = 3
+	exitCutShort = 125
 )
 
 // Batch is one command's file of findings, and its flags.
@@ -33,6 +36,8 @@ type Batch struct {
 	Target, Patch   string
 	Jobs            int
 	asJSON, asSARIF bool
+	failOn          gate
+	patchRefused    bool
 
 	name  string
 	input io.Reader
@@ -48,6 +53,7 @@ func (b *Batch) Register(cmd *cobra.Command, jobs int, jobsUsage string) {
 	set := cmd.Flags()
 	set.StringVar(&b.Target, "target", "", "the `DIR` that the findings are about (default: each finding's own files)")
 	set.StringVar(&b.Patch, "patch", "", "run proven findings again with the unified diff in `FILE` applied")
+	set.Func("fail-on", "exit 3 if a finding is one of `LIST`: proven, open, unknown, undecided", b.failOn.add)
 	set.IntVar(&b.Jobs, "jobs", jobs, jobsUsage)
 	set.BoolVar(&b.asJSON, "json", false, "print JSON Lines")
 	set.BoolVar(&b.asSARIF, "sarif", false, "print SARIF 2.1.0")
@@ -66,6 +72,25 @@ func (b *Batch) ReadPatch(limit int) ([]byte, error) {
 		err = fmt.Errorf("%q is larger than the limit of %d MiB", b.Patch, limit>>20)
 	}
 	return patch, err
+}
+
+// NotePatch takes the result of trying the patch, before any proof has run. An
+// error ends the command. Whatever else kept the patch from being tried is left
+// for the findings to report.
+func (b *Batch) NotePatch(cmd *cobra.Command, tried error) error {
+	if tried == nil || !findings.RefusesPatch(tried.Error()) {
+		return nil
+	}
+	if len(b.failOn) > 0 {
+		return fmt.Errorf("--patch %s: %w", b.Patch, tried)
+	}
+	b.patchRefused = true
+	note(cmd, fmt.Sprintf("--patch %s: %v", b.Patch, tried))
+	return nil
+}
+
+func note(cmd *cobra.Command, text string) {
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", cmd.Root().Name(), display.Escape(text))
 }
 
 // Open opens the file of findings. The name - is standard input.
@@ -104,12 +129,15 @@ func (b *Batch) NoteUnsupported(features []confine.Feature) {
 func (b *Batch) Run(ctx context.Context, cmd *cobra.Command, prove func(context.Context, findings.Finding) (json.RawMessage, error)) (int, error) {
 	batch := findings.Batch{
 		Input: b.input, Output: cmd.OutOrStdout(), Notes: cmd.ErrOrStderr(), Program: cmd.Root().Name(), Name: b.name,
-		Patched: b.Patch != "", Jobs: b.Jobs, Prove: prove,
+		Patched: b.Patch != "", PatchRefused: b.patchRefused, Jobs: b.Jobs, Prove: prove,
 	}
 	if b.asJSON {
 		batch.Format = findings.JSONLines
 	} else if b.asSARIF {
 		batch.Format = findings.SARIF
+	}
+	if b.failOn.needsPatch() && b.Patch == "" {
+		note(cmd, "warning: without --patch no finding is open or unknown; add proven to --fail-on")
 	}
 	// Copies must be removed, and jobs withdrawn, when the output is cut short too.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -120,8 +148,18 @@ func (b *Batch) Run(ctx context.Context, cmd *cobra.Command, prove func(context.
 		return 0, fmt.Errorf("interrupted; findings answered: %d", summary.Total)
 	case errors.Is(err, syscall.EPIPE):
 		return exitCutShort, nil
-	case err == nil && summary.Malformed > 0:
+	case err != nil:
+		return 0, err
+	}
+	failures, err := b.failOn.judge(summary)
+	switch {
+	case err != nil:
+		return 0, fmt.Errorf("--fail-on: %w", err)
+	case failures != nil:
+		note(cmd, "--fail-on: "+strings.Join(failures, ", "))
+		return exitGate, nil
+	case summary.Malformed > 0:
 		return exitMalformed, nil
 	}
-	return 0, err
+	return 0, nil
 }
