@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strings"
 )
 
 // CheckPatch says why opts.Patch cannot be applied to a copy of opts.Target, or
@@ -48,7 +47,7 @@ func (w *workspace) parsePatch(ctx context.Context) error {
 		return errors.New("the patch cannot be applied: " + reason)
 	}
 	if !exitedWith(run, 0) {
-		return errors.New("the patch does not apply: " + strings.TrimPrefix(lastLine(string(run.Stderr)), "error: "))
+		return errors.New("the patch does not apply: " + refusalOf(run.Stderr))
 	}
 	return nil
 }

@@ -53,3 +53,12 @@ func spellings(patch []byte) [][]byte {
 	}
 	return [][]byte{patch, other}
 }
+
+// refusalOf says why git refused a patch.
+func refusalOf(stderr []byte) string {
+	said := strings.TrimPrefix(lastLine(string(stderr)), "error: ")
+	if name, ok := strings.CutSuffix(said, ": patch does not apply"); ok {
+		return name + " is not as the patch expects"
+	}
+	return said
+}
