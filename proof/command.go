@@ -16,7 +16,22 @@ import (
 
 // command is the template, set to run a tool in the root.
 func (w *workspace) command(main tool, args ...string) confine.Command {
+	return w.commandWith(nil, main, args)
+}
+
+// proofCommand adds the finding's own settings, below the operator's. A compiler
+// gets none of them: a variable could make it run the finding's code with the build cache open.
+func (w *workspace) proofCommand(main tool, args ...string) confine.Command {
+	cmd := w.commandWith(w.poc.env, main, args)
+	if w.poc.timeout > 0 {
+		cmd.Limits.Timeout = min(cmd.Limits.Timeout, w.poc.timeout)
+	}
+	return cmd
+}
+
+func (w *workspace) commandWith(env []string, main tool, args []string) confine.Command {
 	template := w.opts.Command
+	template.Env = slices.Concat(env, template.Env)
 	cmd := confine.Command{Args: args, Root: w.root(), Policy: template.Policy, Limits: template.Limits, Backend: template.Backend}
 	defaults := findings.ProofDefaults()
 	cmd.Limits.Timeout = cmp.Or(cmd.Limits.Timeout, defaults.Limits.Timeout)

@@ -23,6 +23,7 @@ type document struct {
 type concept struct {
 	lang, code string
 	files      map[string]string
+	settings
 }
 
 // parse returns a document that can be answered even if the finding is malformed.
@@ -76,6 +77,10 @@ func (d document) concept() (*concept, error) {
 	}
 	if strings.TrimSpace(poc.code) == "" {
 		return nil, errors.New("poc.code must be a string that holds the proof")
+	}
+	var err error
+	if poc.settings, err = parseSettings(fields); err != nil {
+		return nil, err
 	}
 	var files map[string]*string // A null would otherwise read as an empty file.
 	if text := fields.Get("files"); text != nil && json.Unmarshal(text, &files) != nil {

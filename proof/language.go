@@ -21,7 +21,7 @@ type language struct {
 	locate []string
 	env    []string
 	// source is the file for a proof's code.
-	source func(code string) string
+	source string
 	// compiled says that the source is built first, as Go.
 	compiled bool
 	// extensions mark the target's files in this language, and load gives the
@@ -31,20 +31,17 @@ type language struct {
 }
 
 func languages() []language {
-	named := func(extension string) func(string) string {
-		return func(string) string { return stem + extension }
-	}
 	parse := func(file string) [][]string { return [][]string{{"-n", file}} }
 	return []language{{
 		names:      []string{"sh", "shell", "posix", "shellscript"},
 		programs:   []string{"sh"},
-		source:     named(".sh"),
+		source:     stem + ".sh",
 		extensions: []string{".sh"},
 		load:       parse,
 	}, {
 		names:      []string{"bash"},
 		programs:   []string{"bash"},
-		source:     named(".sh"),
+		source:     stem + ".sh",
 		extensions: []string{".sh", ".bash"},
 		load:       parse,
 	}, {
@@ -52,7 +49,7 @@ func languages() []language {
 		programs:   []string{"python3", "python"},
 		locate:     []string{"-I", "-B", "-c", locatePython},
 		env:        []string{"PYTHONDONTWRITEBYTECODE=1"},
-		source:     named(".py"),
+		source:     stem + ".py",
 		extensions: []string{".py"},
 		load: func(file string) [][]string {
 			return [][]string{{"-c", parsePython, file}, {"-c", loadPython, file}}
@@ -61,7 +58,7 @@ func languages() []language {
 		names:      []string{"js", "javascript", "node", "nodejs", "node.js", "ecmascript", "mjs", "cjs"},
 		programs:   []string{"node", "nodejs"},
 		locate:     []string{"-p", `const p = process.execPath; p + "\n" + require("path").resolve(p, "../..")`},
-		source:     javaScriptSource,
+		source:     stem + ".cjs",
 		extensions: []string{".js", ".cjs", ".mjs"},
 		load: func(file string) [][]string {
 			return [][]string{{"--check", file}, {"-e", loadJavaScript, file}}
@@ -71,7 +68,7 @@ func languages() []language {
 		programs:   []string{"go"},
 		locate:     []string{"list", "-f", "{{.Root}}/bin/go\n{{.Root}}", "unsafe"},
 		env:        []string{"GOTOOLCHAIN=local", "GOPROXY=off", "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false -trimpath"},
-		source:     named("/" + stem + ".go"),
+		source:     stem + "/" + stem + ".go",
 		compiled:   true,
 		extensions: []string{".go"},
 		load: func(file string) [][]string {
@@ -88,24 +85,6 @@ func languageNamed(name string) (language, bool) {
 		}
 	}
 	return language{}, false
-}
-
-// javaScriptSource names the kind of module outright, so that the target's
-// package.json has no say, and the control runs the code in the same way.
-func javaScriptSource(code string) string {
-	holds := func(text string) bool { return strings.Contains(code, text) }
-	// Only a module may await at its top, and only CommonJS has these names.
-	if holds("await ") && !slices.ContainsFunc([]string{"require(", "__dirname", "__filename", "module.exports"}, holds) {
-		return stem + ".mjs"
-	}
-	for line := range strings.Lines(code) {
-		begins := func(start string) bool { return strings.HasPrefix(line, start) }
-		if slices.ContainsFunc([]string{"import ", "import{", "import*", `import"`, "import'", "export "}, begins) ||
-			strings.HasPrefix(strings.TrimSpace(line), "import ") && strings.Contains(line, " from ") {
-			return stem + ".mjs"
-		}
-	}
-	return stem + ".cjs"
 }
 
 const locatePython = `import os, sys

@@ -5,61 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 )
-
-// tryPatch runs a proven finding again on a patched copy. A broken target
-// leaves no marker either, so most of this is reasons not to say closed.
-func (w *workspace) tryPatch(ctx context.Context, before, control trial) (Fix, Evidence) {
-	edit, err := w.layPatched(ctx)
-	if err != nil {
-		return FixUnknown, notRun(before.Backend, err.Error())
-	}
-	after, err := w.run(ctx)
-	if err != nil {
-		return FixUnknown, notRun(before.Backend, setupError(err).Error())
-	}
-	if after.marked {
-		return FixOpen, w.evidence(after, "with the patch, the marker still appears")
-	}
-	doubt := compareRuns(before, after, control)
-	if doubt == "" {
-		doubt = w.checkRemovals(edit, after)
-	}
-	if doubt == "" {
-		doubt = w.checkLoading(ctx, edit)
-	}
-	if doubt != "" {
-		return FixUnknown, w.evidence(after, "with the patch: "+doubt)
-	}
-	return FixClosed, w.evidence(after, "with the patch, no marker appears and the proof ends as before"+after.caveat())
-}
-
-func compareRuns(before, after, control trial) string {
-	if reason := after.undecided(); reason != "" {
-		return reason
-	}
-	code := *after.ExitCode
-	if !exitedWith(before.Result, code) {
-		return fmt.Sprintf("no marker appears, but the exit code changed to %d, so the target may be broken", code)
-	}
-	if code != 0 && !control.unbuilt && exitedWith(control.Result, code) {
-		return fmt.Sprintf("no marker appears, but the proof fails with exit code %d just as it does with no target", code)
-	}
-	// Output can take a verdict away, and never gives one.
-	for _, sign := range []string{"SyntaxError", "IndentationError", "ImportError", "ModuleNotFoundError", "NameError",
-		"ReferenceError", "Cannot find module", "Syntax error", "syntax error", ": not found", "command not found", "Permission denied"} {
-		if bytes.Contains(after.Stderr, []byte(sign)) && !bytes.Contains(before.Stderr, []byte(sign)) {
-			return fmt.Sprintf("no marker appears, but the run now reports %q, so the target may be broken", strings.TrimPrefix(sign, ": "))
-		}
-	}
-	return ""
-}
 
 // edit lists the files that a patch wrote and removed.
 type edit struct{ written, removed []string }

@@ -6,6 +6,9 @@
 //	{"proofTier": "taint-proven",
 //	 "poc": {"lang": "python", "code": "...", "files": {"input.txt": "..."}}}
 //
+// The poc may also have "benign" code, which must pass on the target and on a
+// patched copy, a "timeout" below the operator's, and "env" variables.
+//
 // The proof shows its effect by creating the regular file PROVEN, the marker,
 // in its working folder. It counts only if a control run without the target
 // leaves no marker. That catches a proof which never touches the target, and
@@ -89,7 +92,7 @@ type Fix string
 
 // The verdicts on a patch.
 const (
-	FixClosed  Fix = "closed"  // no marker, no denial, the same exit code, and the target still loads
+	FixClosed  Fix = "closed"  // no marker, and poc.benign passes or, without it, nothing looks broken
 	FixOpen    Fix = "open"    // the marker still appears
 	FixUnknown Fix = "unknown" // anything else
 )
@@ -120,7 +123,12 @@ type Evidence struct {
 	Denials  []confine.Denial `json:"denials"`
 	// Unsupported lists the limits and reports that this host could not give.
 	Unsupported []confine.Feature `json:"unsupported,omitempty"`
-	// Stderr is the end of the run's error output, to help in mending a proof.
+	// Marker reports that this run left the marker, whatever the verdict.
+	Marker bool `json:"marker"`
+	// DurationMs is how long the proof ran.
+	DurationMs int64 `json:"durationMs"`
+	// Stdout and Stderr are the ends of the run's output, to help in mending a proof.
+	Stdout string `json:"stdout,omitempty"`
 	Stderr string `json:"stderr,omitempty"`
 	// Malformed reports that the finding itself was refused.
 	Malformed bool `json:"malformed,omitempty"`

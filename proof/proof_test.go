@@ -118,7 +118,7 @@ func TestTiers(t *testing.T) {
 			{"no marker", sh("echo PROVEN; echo Permission denied"), proof.TierFailed, "exit code 0", true, nil},
 			{"no marker, and a failure", sh("exit 7"), proof.TierFailed, "exit code 7", true, nil},
 			{"no marker, and a complaint", sh("printf 'x\\nTypeError: why\\n at y\\n' >&2; exit 1"), proof.TierFailed, "it said: TypeError: why", true, nil},
-			{"no marker, and no target", sh(exploit), proof.TierFailed, "no target", true, func(o *proof.Options) { o.Target = "" }},
+			{"no marker, and no target", sh("true"), proof.TierFailed, "no target", true, func(o *proof.Options) { o.Target = "" }},
 			{"marker from the files", finding("sh", "true", files{"PROVEN": ""}), proof.TierFailed, "no marker", true, nil},
 			{"marker is a link", sh(onlyWithTarget + "ln -s app.sh PROVEN"), proof.TierFailed, "no marker", true, nil},
 			{"marker is a FIFO", sh(onlyWithTarget + "mkfifo PROVEN"), proof.TierFailed, "no marker", true, nil},
@@ -132,7 +132,7 @@ func TestTiers(t *testing.T) {
 			{"failed set-up", sh(exploit), static, "set-up failed", false, func(o *proof.Options) { o.Command.Policy.Write = []string{outside + "/missing"} }},
 			{"missing target", sh(exploit), static, "set-up failed", false, func(o *proof.Options) { o.Target = outside + "/missing" }},
 			{"time-out", sh("sleep 30"), static, "timed out", true, shortTimeout},
-			{"time-out after the marker", sh(exploit + "; sleep 30"), static, "timed out", true, shortTimeout},
+			{"no exit after the marker", sh(exploit + "; test -e app.sh && sleep 30"), proof.TierProven, "did not exit", true, nil},
 			{"blocked write", sh("touch " + outside + "/new 2>/dev/null; true"), static, "blocked", true, nil},
 			{"blocked read", sh("cat " + outside + "/secret && " + exploit), static, "blocked", true, nil},
 			{"granted read", sh("cat " + outside + "/secret && " + exploit), proof.TierProven, "marker appeared", true,
@@ -147,7 +147,7 @@ func TestTiers(t *testing.T) {
 			{"marker without the target", sh("touch PROVEN"), static, "also appears", true, nil},
 			{"marker from a helper file", finding("sh", "sh own.sh", files{"own.sh": "touch PROVEN"}), static, "also appears", true, nil},
 			{"control hides its marker", sh("touch PROVEN; test -e app.sh || chmod 0 ."), static, "also appears", true, nil},
-			{"control times out", sh("test -e app.sh || sleep 30; touch PROVEN"), static, "control run without the target did not finish", true, shortTimeout},
+			{"control times out", sh("sleep 1; test -e app.sh || sleep 30; touch PROVEN"), static, "control run without the target did not finish", true, shortTimeout},
 			{"no static tier", raw(`{}`), proof.TierUnproven, "no proof", false, nil},
 			{"claims to be proven", raw(`{"proofTier":"Execution_Proven"}`), proof.TierUnproven, "no proof", false, nil},
 			{"claims to have failed", raw(`{"proofTier":"proof-failed"}`), proof.TierUnproven, "no proof", false, nil},
@@ -336,7 +336,7 @@ func TestTheTargetSuppliesNoInterpreterAndNoCredentials(t *testing.T) {
 }
 
 func TestOtherFieldsAreUntouched(t *testing.T) {
-	const evidence = `"proofEvidence":{"ran":false,"backend":"disabled","reason":"no sandbox is available, so nothing ran; see \"confine doctor\"","exitCode":null,"timedOut":false,"denials":[]}`
+	const evidence = `"proofEvidence":{"ran":false,"backend":"disabled","reason":"no sandbox is available, so nothing ran; see \"confine doctor\"","exitCode":null,"timedOut":false,"denials":[],"marker":false,"durationMs":0}`
 	for in, want := range map[string]string{
 		`{"z": 1e400, "proofTier": "x", "\u0061": "<é>", "fix": "upgrade"}`:                `{"z":1e400,"proofTier":"x","\u0061":"<é>","fix":"upgrade",` + evidence + `}`,
 		`{"proofTier":"x","proofTier":"execution-proven","fix":"closed","fixEvidence":{}}`: `{"proofTier":"unproven",` + evidence + `}`,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/text"
@@ -14,16 +15,38 @@ type trial struct {
 	confine.Result
 	// unbuilt reports that the Result is the compiler's, and the proof did not run.
 	unbuilt bool
-	marked  bool
+	// marked reports that the run left the marker, and glimpsed that it had one at any time.
+	marked, glimpsed bool
+	// stopped reports that the run was ended because it had shown enough.
+	stopped bool
+	// markerAfter is at least the time that the marker took, and lasted at most the time that the proof had.
+	markerAfter, lasted time.Duration
 }
 
-// run runs the proof in the root as it has been laid.
-func (w *workspace) run(ctx context.Context) (trial, error) {
-	source := w.lang.source(w.poc.code)
-	code := string(text.Decode([]byte(w.poc.code)))
+// program is a proof's code, or its benign counterpart.
+type program struct {
+	code string
+	// source is the code's file. The first run chooses it for all.
+	source string
+}
+
+func newProgram(code string) *program {
+	code = string(text.Decode([]byte(code)))
 	if strings.Count(code, "\r\n") == strings.Count(code, "\n") {
 		code = strings.ReplaceAll(code, "\r\n", "\n") // A shell would create "PROVEN\r".
 	}
+	return &program{code: code}
+}
+
+// run runs a program in the root as it has been laid.
+func (w *workspace) run(ctx context.Context, p *program, wait patience) (trial, error) {
+	if p.source == "" {
+		p.source = w.lang.source
+		if w.lang.names[0] == "js" && w.isModule(ctx, p.code) {
+			p.source = stem + ".mjs"
+		}
+	}
+	source, code := p.source, p.code
 	if err := w.write(map[string]string{source: code}); err != nil {
 		return trial{}, err
 	}
@@ -34,17 +57,7 @@ func (w *workspace) run(ctx context.Context) (trial, error) {
 			return trial{Result: built, unbuilt: true}, nil
 		}
 	}
-	watch, err := w.watchMarker()
-	if err != nil {
-		return trial{}, err
-	}
-	defer watch.close()
-	result := w.execute(ctx, w.command(main, args...))
-	marked, err := watch.left()
-	if err != nil {
-		return trial{}, err
-	}
-	return trial{Result: result, marked: marked}, nil
+	return w.supervise(ctx, w.proofCommand(main, args...), wait)
 }
 
 func exitedWith(run confine.Result, code int) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/confine/confine"
 )
@@ -17,29 +18,40 @@ func (w *workspace) try(ctx context.Context, backend confine.Backend) Result {
 		return Result{Evidence: notRun(backend, err.Error())}
 	}
 	defer w.close()
-	first, err := w.attempt(ctx, true)
+	proof := newProgram(w.poc.code)
+	var benign *program
+	if w.poc.benign != "" {
+		benign = newProgram(w.poc.benign)
+	}
+	wait := patience{afterMarker: exitGrace}
+	if w.opts.Patch != nil && benign == nil {
+		wait.afterMarker = patchedExitGrace
+	}
+	first, err := w.attempt(ctx, true, proof, wait)
 	if err != nil {
 		w.suspect = true
 		return Result{Evidence: notRun(backend, setupError(err).Error())}
 	}
-	if reason := first.undecided(); reason != "" {
-		return Result{Evidence: w.evidence(first, reason)}
+	doubt := first.undecided()
+	if doubt == "" && !first.marked {
+		if sign := first.breakage(); sign != "" {
+			doubt = "the proof did not run properly: " + sign + w.lack()
+		}
+	}
+	if doubt == "" && benign != nil {
+		doubt = w.checkOriginalUse(ctx, benign)
+	}
+	if doubt != "" {
+		return Result{Evidence: w.evidence(first, doubt)}
 	}
 	if !first.marked {
 		reason := fmt.Sprintf("the proof ran to its end (exit code %d) and no marker appeared", *first.ExitCode)
-		if w.target == "" && len(w.poc.files) == 0 {
-			reason += "; it was given no target and no files"
-		}
-		reason += first.caveat()
-		if said := complaint(string(first.Stderr)); said != "" && *first.ExitCode != 0 {
-			reason += "; it said: " + said
-		}
-		return Result{Tier: TierFailed, Evidence: w.evidence(first, reason)}
+		return Result{Tier: TierFailed, Evidence: w.evidence(first, reason+w.lack()+first.caveat()+first.said())}
 	}
 
-	control, err := w.attempt(ctx, false)
+	control, err := w.attempt(ctx, false, proof, patience{forMarker: first.ample()})
 	w.suspect = w.suspect || err != nil
-	if reason := control.objection(err); reason != "" {
+	if reason := control.objection(first, err); reason != "" {
 		return Result{Evidence: w.evidence(first, reason)}
 	}
 	reason := "the marker appeared, and did not in a control run without the target"
@@ -48,26 +60,52 @@ func (w *workspace) try(ctx context.Context, backend confine.Backend) Result {
 	} else if len(w.replaced) > 0 {
 		reason += fmt.Sprintf("; the finding replaced %d of the target's files, first %q", len(w.replaced), w.replaced[0])
 	}
+	if control.unfinished() {
+		reason += fmt.Sprintf("; the marker took %s, and the control was ended after %s", seconds(first.markerAfter), seconds(control.lasted))
+	}
+	if first.unfinished() {
+		reason += "; the proof did not exit, and was ended"
+	}
 	result := Result{Tier: TierProven, Evidence: w.evidence(first, reason)}
 	if w.opts.Patch != nil {
-		fix, evidence := w.tryPatch(ctx, first, control)
+		fix, evidence := w.tryPatch(ctx, proof, benign, first, control)
 		result.Fix, result.FixEvidence = fix, &evidence
 	}
 	return result
 }
 
-func (w *workspace) attempt(ctx context.Context, withTarget bool) (trial, error) {
+func (w *workspace) attempt(ctx context.Context, withTarget bool, p *program, wait patience) (trial, error) {
 	if err := w.lay(ctx, withTarget); err != nil {
 		return trial{}, err
 	}
-	return w.run(ctx)
+	return w.run(ctx, p, wait)
 }
+
+// lack notes that a proof had nothing to attack.
+func (w *workspace) lack() string {
+	if w.target == "" && len(w.poc.files) == 0 {
+		return "; it was given no target and no files"
+	}
+	return ""
+}
+
+// said quotes the complaint of a run that failed.
+func (t trial) said() string {
+	if said := complaint(string(t.Stderr)); said != "" && !exitedWith(t.Result, 0) {
+		return "; it said: " + said
+	}
+	return ""
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.2f s", d.Seconds()) }
 
 // undecided says why a run tells nothing about the finding, or is empty.
 func (t trial) undecided() string {
 	switch {
 	case t.unbuilt && t.TimedOut:
 		return "the compiler " + mishap(t.Result)
+	case t.marked && t.unfinished():
+		return ""
 	case mishap(t.Result) != "":
 		return mishap(t.Result)
 	case t.marked:
@@ -84,19 +122,23 @@ func (t trial) undecided() string {
 
 // objection says why a control run does not back a proof, or is empty. A
 // control is expected to fail, even to compile, but one that is cut short might
-// yet have left the marker.
-func (t trial) objection(err error) string {
+// yet have left the marker, unless it had well over the time that first needed.
+func (t trial) objection(first trial, err error) string {
 	const unchecked = "the marker appeared, but the control run without the target did not finish: "
 	overLimit := slices.IndexFunc(t.Denials, func(d confine.Denial) bool { return d.Op == confine.OpLimit })
 	switch {
 	case err != nil:
 		return unchecked + setupError(err).Error()
-	case t.marked:
+	case t.glimpsed:
 		return "the marker also appears in a control run without the target"
-	case mishap(t.Result) != "":
-		return unchecked + mishap(t.Result)
 	case overLimit >= 0:
 		return unchecked + "it reached the limit " + t.Denials[overLimit].Target
+	case t.outlasted(first):
+		return ""
+	case t.unfinished():
+		return unchecked + fmt.Sprintf("the marker took %s, so it needs a time-out of more than %s", seconds(first.markerAfter), seconds(first.wellOver()))
+	case mishap(t.Result) != "":
+		return unchecked + mishap(t.Result)
 	case t.ExitCode == nil:
 		return unchecked + "it was killed" + t.by()
 	}
@@ -160,6 +202,7 @@ func (w *workspace) evidence(t trial, reason string) Evidence {
 	tidy := strings.NewReplacer(w.root()+"/", "", w.root(), ".")
 	evidence := Evidence{
 		Ran: t.Started && !t.unbuilt, Backend: t.Backend, Reason: tidy.Replace(reason), TimedOut: t.TimedOut,
+		Marker:  t.marked,
 		Denials: append([]confine.Denial{}, t.Denials...),
 	}
 	for _, feature := range t.Unsupported {
@@ -168,11 +211,14 @@ func (w *workspace) evidence(t trial, reason string) Evidence {
 		}
 	}
 	if evidence.Ran {
-		evidence.ExitCode = t.ExitCode
+		evidence.ExitCode, evidence.DurationMs = t.ExitCode, t.Usage.WallMs
 	}
 	if t.Started {
-		text := tidy.Replace(string(t.Stderr))
-		evidence.Stderr = strings.ToValidUTF8(text[max(0, len(text)-kept):], "")
+		end := func(stream []byte) string {
+			text := tidy.Replace(string(stream))
+			return strings.ToValidUTF8(text[max(0, len(text)-kept):], "")
+		}
+		evidence.Stdout, evidence.Stderr = end(t.Stdout), end(t.Stderr)
 	}
 	return evidence
 }
