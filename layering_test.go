@@ -21,7 +21,7 @@ const module = "github.com/confine/confine"
 // ranks lists every package, by its name below the module or below internal.
 // Each imports only from rows below its own.
 var ranks = [][]string{
-	{"cmd/confined"},
+	{"cmd/confined", "packaging/manual"},
 	{"secrets", "service"},
 	{"service/api"},
 	{"service/mcpserver", "service/worker"},
@@ -73,8 +73,10 @@ func objection(from, imported string, forDarwin bool) string {
 		return "the core imports only itself"
 	case ours && inCore(to) && !inCore(from) && !slices.Contains(harmless, to) && !slices.Contains(insiders, from):
 		return "only the engine drives the core"
-	case ours && strings.HasPrefix(to, "service") && !strings.HasPrefix(from, "service") && from != "cmd/confined":
+	case ours && strings.HasPrefix(to, "service") && !strings.HasPrefix(from, "service") && from != "cmd/confined" && from != "packaging/manual":
 		return "only confined links the service"
+	case imported == "github.com/spf13/cobra/doc" && from != "packaging/manual":
+		return "the man page generator would slow the start of every run"
 	case !ours && (inCore(from) || from == "engine" || from == ".") && (thirdParty || imported == "net/http"):
 		return "the library stays on the standard library and golang.org/x"
 	case (imported == "net/http" || imported == "crypto/tls") && from == "secret", to == "secret/proxy" && from != "secrets", to == "secrets" && from != "cmd/confined":

@@ -64,6 +64,13 @@ func Main(args []string) int {
 	return int(exitRefused)
 }
 
+// Command returns the whole tree of commands, from which the manual is made.
+func Command() *cobra.Command {
+	root := newRootCommand()
+	root.AddCommand(commands(nil)...)
+	return root
+}
+
 func newRootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{

@@ -22,9 +22,8 @@ type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
 
-// Main runs the command line args, without the program's name, and returns
-// the exit status.
-func Main(args []string) int {
+// Command returns the whole tree of commands.
+func Command() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "confined",
@@ -45,6 +44,13 @@ func Main(args []string) int {
 		return fmt.Errorf(`%w; see "%s --help"`, err, cmd.CommandPath())
 	})
 	root.AddCommand(newServeCommand(), newWorkerCommand(), newSubmitCommand(), newMCPCommand())
+	return root
+}
+
+// Main runs the command line args, without the program's name, and returns
+// the exit status.
+func Main(args []string) int {
+	root := Command()
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra reads os.Args.
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
