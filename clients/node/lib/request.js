@@ -3,6 +3,7 @@
 // Turns a call into the JSON of "confine run --request". confine judges the keys and their values. This file
 // refuses only what JSON would drop or change on the way, such as NaN, a function or a Map. It throws to refuse.
 
+const { fstatSync } = require("node:fs");
 const { isUint8Array } = require("node:util").types;
 
 /** @typedef {string | number | boolean} Scalar */
@@ -198,6 +199,12 @@ function scalarOf(name, value) {
 function descriptorOf(fd) {
   if (typeof fd !== "number" || !Number.isInteger(fd) || fd < 3 || fd > maxFd) {
     throw new Error(`passFd: want a whole number from 3 to ${maxFd}`);
+  }
+  try {
+    fstatSync(fd);
+  } catch {
+    // Its number could go to the pipe that carries the result.
+    throw new Error(`passFd: descriptor ${fd} is not open`);
   }
   return fd;
 }
