@@ -4,5 +4,5 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.nodeBuiltin }, rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
-  { files: ["**/*.js"], languageOptions: { sourceType: "commonjs" }, rules: { strict: "error" } },
+  { files: ["**/*.js"], languageOptions: { sourceType: "commonjs", globals: globals.node }, rules: { strict: "error" } },
 ];

@@ -12,6 +12,7 @@ const { describe, failure, maxResultBytes, noBinary, noResult, notSpawned, print
 /** @import { Readable } from "node:stream" */
 /** @import { AsyncOptions, Result, RunEvent } from "../index.js" */
 /** @import { Request } from "./request.js" */
+/** @typedef {InstanceType<typeof Listener>} Events */
 
 /** How long confine has to report a cancellation before it is killed. */
 const graceMs = 2000;
@@ -22,7 +23,7 @@ const graceMs = 2000;
  * @returns {Promise<Result>}
  */
 async function runConfinedAsync(argv, options) {
-  /** @type {Listener | undefined} */
+  /** @type {Events | undefined} */
   let listener;
   /** @type {Result} */
   let result;
@@ -41,7 +42,7 @@ async function runConfinedAsync(argv, options) {
 /**
  * @param {unknown} onEvent
  * @param {unknown} eventsFile
- * @returns {Listener | undefined}
+ * @returns {Events | undefined}
  */
 function listenerOf(onEvent, eventsFile) {
   if (onEvent === undefined || onEvent === null) {
@@ -70,7 +71,7 @@ function signalOf(signal) {
 /**
  * @param {Request} request
  * @param {AbortSignal | undefined} signal
- * @param {Listener | undefined} listener
+ * @param {Events | undefined} listener
  * @returns {Promise<Result>}
  */
 async function send(request, signal, listener) {

@@ -37,7 +37,7 @@ test("a signal that is aborted before or during the start runs nothing", async (
 
 test("cancelling ends a binary that ignores SIGTERM", { timeout: 20_000 }, async (t) => {
   const [root, controller] = [folder(t), new AbortController()];
-  setEnv(t, { CONFINE_BIN: script(folder(t), `trap "" TERM; : >'${root}/ready'; exec sleep 30`) });
+  setEnv(t, { CONFINE_BIN: script(folder(t), `trap "" TERM; cat >/dev/null; : >'${root}/ready'; exec sleep 30`) });
   const running = runConfinedAsync(["true"], { root, signal: controller.signal });
   await until(() => fs.existsSync(path.join(root, "ready")));
   controller.abort();

@@ -9,6 +9,7 @@ const { resetCapabilityCache, runConfined, runConfinedAsync } = require("confine
 
 assert.ok(process.env.CONFINE_BIN, "set CONFINE_BIN to a built confine");
 const binary = path.resolve(process.env.CONFINE_BIN);
+const saved = process.env;
 const backends = process.platform === "linux" ? ["namespace", "landlock"] : ["userspace"];
 
 function folder(t) {
@@ -19,11 +20,10 @@ function folder(t) {
 
 /** Sets variables for one test. Tests in a file run one at a time. */
 function setEnv(t, variables) {
-  const saved = process.env;
   process.env = { ...saved, ...variables };
   resetCapabilityCache();
   t.after(() => {
-    process.env = { ...saved, CONFINE_BIN: binary };
+    process.env = saved;
     resetCapabilityCache();
   });
 }
@@ -54,4 +54,6 @@ async function until(condition) {
   }
 }
 
-module.exports = { backends, binary, calls: [runConfined, runConfinedAsync], expect, folder, model, script, setEnv, until };
+const calls = [runConfined, runConfinedAsync];
+
+module.exports = { backends, binary, calls, expect, folder, model, script, setEnv, until };
