@@ -131,14 +131,9 @@ func withVerdict(object findings.Object, result Result) findings.Object {
 		return text
 	}
 	object = object.With(findings.KeyTier, findings.Quote(string(result.Tier))).With(findings.KeyEvidence, encode(result.Evidence))
-	if result.FixEvidence != nil {
-		return object.With(findings.KeyFix, findings.Quote(string(result.Fix))).With(findings.KeyFixEvidence, encode(*result.FixEvidence))
+	object = findings.WithoutVerdict(object, result.FixEvidence != nil)
+	if result.FixEvidence == nil {
+		return object
 	}
-	// A verdict that came with the finding is not this run's. Any other "fix" is
-	// the scanner's own advice, and stays.
-	switch Fix(object.Text(findings.KeyFix)) {
-	case FixClosed, FixOpen, FixUnknown:
-		object = object.With(findings.KeyFix, nil)
-	}
-	return object.With(findings.KeyFixEvidence, nil)
+	return object.With(findings.KeyFix, findings.Quote(string(result.Fix))).With(findings.KeyFixEvidence, encode(*result.FixEvidence))
 }

@@ -21,12 +21,12 @@ func stripFlag(patch []byte) string {
 		}
 		return name[:strings.IndexByte(name, '/')+1]
 	}
-	previous := ""
+	var previous [2]string
 	for line := range bytes.Lines(patch) {
-		before, isOld := strings.CutPrefix(previous, "--- ")
-		previous = string(line)
-		after, isNew := strings.CutPrefix(previous, "+++ ")
-		if !isOld || !isNew {
+		before, isOld := strings.CutPrefix(previous[0], "--- ")
+		after, isNew := strings.CutPrefix(previous[1], "+++ ")
+		previous = [2]string{previous[1], string(line)}
+		if !isOld || !isNew || !bytes.HasPrefix(line, []byte("@@ -")) {
 			continue
 		}
 		switch from, to := folder(before), folder(after); {
@@ -43,7 +43,7 @@ func stripFlag(patch []byte) string {
 // spellings returns a patch as it is, and with the other line ending, since git
 // and editors on Windows convert a patch and its target apart.
 func spellings(patch []byte) [][]byte {
-	patch = text.Decode(patch)
+	patch = withoutMessages(text.Decode(patch))
 	if !bytes.HasSuffix(patch, []byte("\n")) {
 		patch = append(slices.Clip(patch), '\n')
 	}
@@ -59,6 +59,9 @@ func refusalOf(stderr []byte) string {
 	said := strings.TrimPrefix(lastLine(string(stderr)), "error: ")
 	if name, ok := strings.CutSuffix(said, ": patch does not apply"); ok {
 		return name + " is not as the patch expects"
+	}
+	if strings.HasPrefix(said, "No valid patches in input") || said == "unrecognized input" {
+		return "it holds no unified diff"
 	}
 	return said
 }

@@ -26,6 +26,10 @@ type Batch struct {
 	Patched bool
 	// PatchRefused says that the user has been told why, so the table does not repeat it.
 	PatchRefused bool
+	// PoCs are attached to the findings first, which are then all held in memory.
+	// PoCsName begins the notes on them, and paths are taken from Target.
+	PoCs             []PoC
+	PoCsName, Target string
 	// Jobs is how many calls of Prove may be under way at once.
 	Jobs int
 	// Prove returns the JSON of proof.Prove's result. It is called for a finding
@@ -49,6 +53,13 @@ func (b Batch) Run(ctx context.Context) (Summary, error) {
 	if err != nil {
 		return summary, err
 	}
+	reader := NewReader(b.Input)
+	if len(b.PoCs) > 0 {
+		summary.Ambiguous, err = b.attach(ctx, reader)
+		if err != nil {
+			return summary, err
+		}
+	}
 	defer bar.clear()
 	bar.draw(0)
 
@@ -56,11 +67,11 @@ func (b Batch) Run(ctx context.Context) (Summary, error) {
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	reader := NewReader(b.Input)
 	pending := make(chan chan outcome, max(b.Jobs, 1)+backlog)
 	running.Go(func() { b.dispatch(ctx, reader, pending, &running) })
 
 	var out printer
+	advised := map[string]bool{}
 	for slot := range pending {
 		done := <-slot
 		if done.err == nil {
@@ -70,7 +81,7 @@ func (b Batch) Run(ctx context.Context) (Summary, error) {
 			return summary, done.err
 		}
 		if out.print == nil { // The first read has told whether the input is a log.
-			out = b.newPrinter(reader.log)
+			out = b.newPrinter(reader)
 		}
 		bar.clear()
 		if done.err != nil {
@@ -90,12 +101,39 @@ func (b Batch) Run(ctx context.Context) (Summary, error) {
 		if isMalformed(answer) {
 			fmt.Fprintf(b.Notes, "%s: %s: %s\n", b.Program, b.Name, cell(answer.Object(KeyEvidence).Text("reason"), 400))
 		}
+		if advice := nativeAdvice(answer); advice != "" && !advised[advice] {
+			advised[advice] = true
+			fmt.Fprintf(b.Notes, "%s: %s: %s\n", b.Program, b.Name, advice)
+		}
 		if err := out.print(answer); err != nil {
 			return summary, err
 		}
 		bar.draw(summary.Total)
 	}
 	return summary, ctx.Err()
+}
+
+// attach reports each proof that is left over, and counts the ambiguous ones.
+func (b Batch) attach(ctx context.Context, reader *Reader) (int, error) {
+	var result attachment
+	done := make(chan error, 1)
+	go func() { // A read of a pipe cannot be interrupted.
+		var err error
+		result, err = reader.attach(b.PoCs, b.Target)
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return 0, fmt.Errorf("read %s: %w", b.Name, err)
+		}
+	}
+	for _, note := range result.notes {
+		fmt.Fprintf(b.Notes, "%s: %s: %s\n", b.Program, b.PoCsName, note)
+	}
+	return result.ambiguous, nil
 }
 
 var errEnd = errors.New("end of the findings")

@@ -22,6 +22,7 @@ const (
 	KeyEvidence    = "proofEvidence"
 	KeyFix         = "fix"
 	KeyFixEvidence = "fixEvidence"
+	KeyOriginalFix = "originalFix"
 	KeyProperties  = "properties"
 )
 

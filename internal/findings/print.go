@@ -24,8 +24,8 @@ type printer struct {
 	finish func() error
 }
 
-func (b Batch) newPrinter(log Object) printer {
-	out, format := b.Output, b.Format
+func (b Batch) newPrinter(reader *Reader) printer {
+	out, format, log := b.Output, b.Format, reader.log
 	switch {
 	case format == SARIF && log != nil:
 		return newLogPrinter(out, log)
@@ -34,7 +34,7 @@ func (b Batch) newPrinter(log Object) printer {
 	case format == JSONLines:
 		return newLinePrinter(out)
 	}
-	return newTablePrinter(out, b.Patched, b.PatchRefused)
+	return newTablePrinter(out, reader, b.Patched, b.PatchRefused)
 }
 
 func newLinePrinter(out io.Writer) printer {
@@ -48,16 +48,17 @@ func newLinePrinter(out io.Writer) printer {
 }
 
 // newTablePrinter uses fixed widths, so that each row appears as soon as it is known.
-func newTablePrinter(out io.Writer, patched, patchRefused bool) printer {
-	row := func(name, tier, fix, reason string) string {
+func newTablePrinter(out io.Writer, reader *Reader, patched, patchRefused bool) printer {
+	row := func(name, tier, fix, where, reason string) string {
 		if patched {
-			return fmt.Sprintf("%-20s  %-16s  %-7s  %s\n", name, tier, fix, reason)
+			return fmt.Sprintf("%-20s  %-16s  %-7s  %-16s  %s\n", name, tier, fix, where, reason)
 		}
-		return fmt.Sprintf("%-20s  %-16s  %s\n", name, tier, reason)
+		return fmt.Sprintf("%-20s  %-16s  %-16s  %s\n", name, tier, where, reason)
 	}
-	heading, count := row("FINDING", "TIER", "FIX", "REASON"), 0
+	heading, count := row("FINDING", "TIER", "FIX", "LOCATION", "REASON"), 0
 	return printer{
 		print: func(answer Object) error {
+			run := reader.tables(count)
 			count++
 			fix, reason := "-", answer.Object(KeyEvidence).Text("reason")
 			if evidence := answer.Object(KeyFixEvidence); evidence != nil {
@@ -66,8 +67,9 @@ func newTablePrinter(out io.Writer, patched, patchRefused bool) printer {
 					reason = said
 				}
 			}
-			name := cmp.Or(nameOf(answer), "#"+strconv.Itoa(count))
-			_, err := io.WriteString(out, heading+row(cell(name, 60), cell(answer.Text(KeyTier), 30), cell(fix, 7), cell(reason, 400)))
+			name := cmp.Or(nameOf(answer), ruleOf(answer, run), "#"+strconv.Itoa(count))
+			where := cmp.Or(placeOf(answer, run).String(), "-")
+			_, err := io.WriteString(out, heading+row(cell(name, 60), cell(answer.Text(KeyTier), 30), cell(fix, 7), cell(where, 300), cell(reason, 400)))
 			heading = ""
 			return err
 		},

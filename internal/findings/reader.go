@@ -20,7 +20,8 @@ type Reader struct {
 	begun     bool
 	arrayLine int // where the open array began, or 0
 	log       Object
-	queued    []Finding // the rest of the log's results
+	runs      []*runTables // for each of the log's results
+	queued    []Finding    // the rest of the log's results
 }
 
 // NewReader returns a Reader of in.
@@ -62,6 +63,30 @@ func (r *Reader) Next() (Finding, error) {
 	next := r.queued[0]
 	r.queued = r.queued[1:]
 	return next, nil
+}
+
+// all returns the findings that are left, which must fit in memory as a log does.
+func (r *Reader) all() ([]Finding, error) {
+	const overhead = 64 // so that an endless run of tiny findings ends too
+	var list []Finding
+	for size := 0; size <= 2*MaxLog; {
+		finding, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return list, nil
+		} else if err != nil {
+			return nil, err
+		}
+		list, size = append(list, finding), size+len(finding.JSON)+len(finding.Problem)+overhead
+	}
+	return nil, fmt.Errorf("it is larger than the limit of %d MiB that --pocs holds in memory", 2*MaxLog>>20)
+}
+
+// tables returns those of the run that finding i, counted from 0, is a result of, or nil.
+func (r *Reader) tables(i int) *runTables {
+	if i >= len(r.runs) {
+		return nil
+	}
+	return r.runs[i]
 }
 
 // opensArray tells a list of findings from a stray line such as "[INFO] done".
@@ -113,7 +138,8 @@ func (r *Reader) readValue(first bool) error {
 	case object.Text("version") != sarifVersion:
 		return fmt.Errorf("line %d: SARIF version %.20q is not %s", line, object.Text("version"), sarifVersion)
 	default:
-		r.log, r.queued = object, resultsOf(object, text, line)
+		r.log = object
+		r.queued, r.runs = resultsOf(object, text, line)
 	}
 	return nil
 }

@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/url"
-	"strconv"
 	"strings"
 )
 
@@ -23,19 +21,18 @@ func isLog(object Object) bool {
 }
 
 // resultsOf lists the results of every run. The log was parsed from text, which begins on line.
-func resultsOf(log Object, text []byte, line int) []Finding {
-	var list []Finding
+func resultsOf(log Object, text []byte, line int) (list []Finding, tables []*runTables) {
 	runs, counted := log.find("runs"), 0
 	for runAt, runText := range elements(runs.value) {
 		run, _ := ParseObject(runText) // Anything else has no results.
-		results := run.find("results")
+		results, own := run.find("results"), tablesOf(run)
 		for resultAt, result := range elements(results.value) {
 			at := runs.offset + runAt + results.offset + resultAt
 			line, counted = line+bytes.Count(text[counted:at], []byte("\n")), at
-			list = append(list, newFinding(result, line))
+			list, tables = append(list, newFinding(result, line)), append(tables, own)
 		}
 	}
-	return list
+	return list, tables
 }
 
 // newLogPrinter puts the answers back into the log that they came from.
@@ -97,7 +94,10 @@ func asOriginalResult(answer Object) json.RawMessage {
 		answer = answer.With("line", nil).With("message", messageOf(answer))
 	}
 	bag := answer.Object(KeyProperties)
-	for _, key := range []string{KeyTier, KeyEvidence, KeyFix, KeyFixEvidence} {
+	if answer.Get(KeyFixEvidence) != nil {
+		bag = WithoutVerdict(bag, true)
+	}
+	for _, key := range []string{KeyTier, KeyEvidence, KeyOriginalFix, KeyFix, KeyFixEvidence} {
 		if value := answer.Get(key); value != nil {
 			bag, answer = bag.With(key, value), answer.With(key, nil)
 		}
@@ -129,13 +129,12 @@ func asNewResult(answer Object) json.RawMessage {
 		result = result.With("ruleId", Quote(rule))
 	}
 	result = result.With("message", messageOf(answer))
-	if file := cmp.Or(answer.Text("file"), answer.Text("path")); file != "" {
-		uri := url.URL{Path: strings.ReplaceAll(file, `\`, "/")}
+	if where := placeOf(answer, nil); where.file != "" {
 		region := ""
-		if line, err := strconv.Atoi(string(answer.Get("line"))); err == nil && line > 0 {
-			region = fmt.Sprintf(`,"region":{"startLine":%d}`, line)
+		if where.line > 0 {
+			region = fmt.Sprintf(`,"region":{"startLine":%d}`, where.line)
 		}
-		result = result.With("locations", fmt.Appendf(nil, `[{"physicalLocation":{"artifactLocation":{"uri":%s}%s}}]`, Quote(uri.String()), region))
+		result = result.With("locations", fmt.Appendf(nil, `[{"physicalLocation":{"artifactLocation":{"uri":%s}%s}}]`, Quote(where.uri()), region))
 	}
 	if tags := answer.find("tags").value; tags != nil && !areTags(tags) {
 		answer = answer.With("tags", nil).With("findingTags", tags)
@@ -143,10 +142,15 @@ func asNewResult(answer Object) json.RawMessage {
 	return result.With(KeyProperties, answer.JSON()).JSON()
 }
 
+// messageOf doubles braces, since SARIF takes {0} for a placeholder.
 func messageOf(answer Object) json.RawMessage {
-	text := cmp.Or(answer.Text("message"), answer.Object("message").Text("text"), answer.Text("title"),
-		answer.Text("description"), answer.Object(KeyEvidence).Text("reason"))
-	return Object{}.With("text", Quote(text)).JSON()
+	own := answer.Object("message")
+	if own.Text("text") != "" && startsWith(own.Get("arguments"), '[') {
+		return own.JSON() // It is SARIF's already, and means its placeholders.
+	}
+	text := cmp.Or(answer.Text("message"), strings.NewReplacer("{{", "{", "}}", "}").Replace(own.Text("text")),
+		answer.Text("title"), answer.Text("description"), answer.Object(KeyEvidence).Text("reason"))
+	return Object{}.With("text", Quote(strings.NewReplacer("{", "{{", "}", "}}").Replace(text))).JSON()
 }
 
 // areTags reports whether value is what SARIF reserves "tags" for: distinct strings.

@@ -20,6 +20,8 @@ type Summary struct {
 	Total, Malformed int
 	// Proofs counts the findings that came with a proof, and Ran those whose proof started.
 	Proofs, Ran int
+	// Ambiguous counts the proofs of Batch.PoCs that have a finding and were not attached to it.
+	Ambiguous int
 	// Tiers counts findings as Proven, Failed or Undecided, and Fixes by their verdict on the patch.
 	Tiers, Fixes map[string]int
 	// NoSandbox, BadPatch and NotRun are the first reason of each kind, fit to print, or empty.

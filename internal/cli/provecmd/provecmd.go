@@ -39,6 +39,9 @@ type Batch struct {
 	failOn          gate
 	patchRefused    bool
 
+	pocsFile string
+	pocs     []findings.PoC
+
 	name  string
 	input io.Reader
 	// file is nil for standard input.
@@ -53,6 +56,7 @@ func (b *Batch) Register(cmd *cobra.Command, jobs int, jobsUsage string) {
 	set := cmd.Flags()
 	set.StringVar(&b.Target, "target", "", "the `DIR` that the findings are about (default: each finding's own files)")
 	set.StringVar(&b.Patch, "patch", "", "run proven findings again with the unified diff in `FILE` applied")
+	set.StringVar(&b.pocsFile, "pocs", "", "attach the proofs in `FILE` to the findings, by fingerprint or by rule, file and line")
 	set.Func("fail-on", "exit 3 if a finding is one of `LIST`: proven, open, unknown, undecided", b.failOn.add)
 	set.IntVar(&b.Jobs, "jobs", jobs, jobsUsage)
 	set.BoolVar(&b.asJSON, "json", false, "print JSON Lines")
@@ -93,8 +97,29 @@ func note(cmd *cobra.Command, text string) {
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s: %s\n", cmd.Root().Name(), display.Escape(text))
 }
 
-// Open opens the file of findings. The name - is standard input.
+func (b *Batch) readPoCs(cmd *cobra.Command) error {
+	file, err := os.Open(b.pocsFile)
+	if err != nil {
+		return fmt.Errorf("--pocs: %w", err)
+	}
+	defer file.Close()
+	b.pocs, err = findings.ReadPoCs(file)
+	if err != nil {
+		return fmt.Errorf("--pocs %s: %w", b.pocsFile, err)
+	}
+	if len(b.pocs) == 0 {
+		note(cmd, fmt.Sprintf("warning: --pocs %s holds no proof", b.pocsFile))
+	}
+	return nil
+}
+
+// Open reads the file of proofs, and opens that of findings. The name - is standard input.
 func (b *Batch) Open(cmd *cobra.Command, name string) error {
+	if cmd.Flags().Changed("pocs") {
+		if err := b.readPoCs(cmd); err != nil {
+			return err
+		}
+	}
 	if name == "-" {
 		b.input, b.name = cmd.InOrStdin(), "standard input"
 		return nil
@@ -130,6 +155,7 @@ func (b *Batch) Run(ctx context.Context, cmd *cobra.Command, prove func(context.
 	batch := findings.Batch{
 		Input: b.input, Output: cmd.OutOrStdout(), Notes: cmd.ErrOrStderr(), Program: cmd.Root().Name(), Name: b.name,
 		Patched: b.Patch != "", PatchRefused: b.patchRefused, Jobs: b.Jobs, Prove: prove,
+		PoCs: b.pocs, PoCsName: display.Escape(b.pocsFile), Target: b.Target,
 	}
 	if b.asJSON {
 		batch.Format = findings.JSONLines
@@ -158,7 +184,7 @@ func (b *Batch) Run(ctx context.Context, cmd *cobra.Command, prove func(context.
 	case failures != nil:
 		note(cmd, "--fail-on: "+strings.Join(failures, ", "))
 		return exitGate, nil
-	case summary.Malformed > 0:
+	case summary.Malformed > 0, summary.Ambiguous > 0 && len(b.failOn) > 0:
 		return exitMalformed, nil
 	}
 	return 0, nil

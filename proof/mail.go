@@ -1,0 +1,46 @@
+package proof
+
+import (
+	"bytes"
+	"regexp"
+)
+
+var (
+	mailStart   = regexp.MustCompile(`(?m)^From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001\r?$`)
+	mailHeader  = regexp.MustCompile(`\A\s*(From:? |Subject: |Date: |Return-Path: |Received: )`)
+	coverLetter = regexp.MustCompile(`\A(?:[^\r\n]+\r?\n)*?Subject: \[[^\]\n]*\b0+/\d+\]`)
+	afterStat   = regexp.MustCompile(`(?m)^ \d+ files? changed.*\n(?: .*\n)*\r?\n(diff --git )`)
+	gitHeader   = regexp.MustCompile(`(?m)^diff --git .*\n(?:index|old mode|new file|deleted file|similarity|dissimilarity) `)
+)
+
+// withoutMessages keeps only the diffs of what git format-patch writes, one mail
+// or a series. git apply would take a diff that a message quotes for part of the patch.
+func withoutMessages(patch []byte) []byte {
+	if !mailHeader.Match(patch) {
+		return patch
+	}
+	var diffs []byte
+	begin := 0
+	for _, next := range append(mailStart.FindAllIndex(patch, -1), []int{len(patch)}) {
+		diffs = append(diffs, diffOf(patch[begin:next[0]])...)
+		begin = next[0]
+	}
+	return diffs
+}
+
+func diffOf(mail []byte) []byte {
+	if coverLetter.Match(mail) {
+		return nil
+	}
+	// A message may quote a whole mail, so the last summary of changes is the real one.
+	if found := afterStat.FindAllSubmatchIndex(mail, -1); found != nil {
+		return mail[found[len(found)-1][2]:]
+	}
+	if found := gitHeader.FindIndex(mail); found != nil {
+		return mail[found[0]:]
+	}
+	if !bytes.Contains(mail, []byte("\n+++ ")) {
+		return nil // An empty commit.
+	}
+	return mail
+}
