@@ -6,7 +6,7 @@ import (
 )
 
 var (
-	mailStart   = regexp.MustCompile(`(?m)^From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001\r?$`)
+	mailStart   = regexp.MustCompile(`(?m)^From \S+ +[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ \d\d:\d\d|^From: .*\nDate: .*\nSubject: `)
 	mailHeader  = regexp.MustCompile(`\A\s*(From:? |Subject: |Date: |Return-Path: |Received: )`)
 	coverLetter = regexp.MustCompile(`\A(?:[^\r\n]+\r?\n)*?Subject: \[[^\]\n]*\b0+/\d+\]`)
 	afterStat   = regexp.MustCompile(`(?m)^ \d+ files? changed.*\n(?: .*\n)*\r?\n(diff --git )`)

@@ -3,6 +3,7 @@ package proof
 import (
 	"bytes"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -40,10 +41,27 @@ func stripFlag(patch []byte) string {
 	return prefixed
 }
 
+var (
+	colour       = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+	colouredDiff = regexp.MustCompile(`\A\x1b\[[0-9;]*m|(?m)^(?:\x1b\[[0-9;]*m)+(?:diff |--- |@@ )`)
+)
+
+// plain undoes what an editor or "git diff --color" did to a patch.
+func plain(patch []byte) []byte {
+	patch = text.Decode(patch)
+	if !bytes.Contains(patch, []byte("\n")) {
+		patch = bytes.ReplaceAll(patch, []byte("\r"), []byte("\n"))
+	}
+	if colouredDiff.Match(patch) {
+		patch = colour.ReplaceAll(patch, nil)
+	}
+	return patch
+}
+
 // spellings returns a patch as it is, and with the other line ending, since git
 // and editors on Windows convert a patch and its target apart.
 func spellings(patch []byte) [][]byte {
-	patch = withoutMessages(text.Decode(patch))
+	patch = withoutMessages(plain(patch))
 	if !bytes.HasSuffix(patch, []byte("\n")) {
 		patch = append(slices.Clip(patch), '\n')
 	}
