@@ -54,6 +54,7 @@ for (const run of calls) {
     }
     expect(await run(touch, Object.assign(Object.create({ hide: "x" }), { root })), "error/invalid");
     assert.match((await run(touch, { root, allowNetwrok: true })).reason.message, /allow-network/);
+    assert.match((await run(touch, { root, timeoutMs: NaN })).reason.message, /^timeoutMs: want a positive number/);
   });
 
   test(`${run.name}: the root has no default`, async (t) => {
