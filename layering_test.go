@@ -26,7 +26,8 @@ var ranks = [][]string{
 	{"service/api"},
 	{"service/mcpserver", "service/worker"},
 	{"cmd/confine", "service/job"},
-	{"cli", "conformance/tabulate", "prover"},
+	{"cli", "conformance/tabulate"},
+	{"prover"},
 	{"cli/provecmd", "config/runflags", "conformance", "overlay", "policy", "proof", "report/suggest"},
 	{"cli/terminal", "session"},
 	{"cli/display", "config/settings", "extended", "findings"},
@@ -34,7 +35,7 @@ var ranks = [][]string{
 	{"engine", "secret/proxy"},
 	{"secret"},
 	{"report/observe"},
-	{"report", "service/target"},
+	{"replica", "report", "service/target"},
 	{"config/limit", "config/toolchain", "service/datadir", "service/workdir"},
 	{"config/units", "doctor", "engine/hook", "prover/hook", "report/gitwatch", "report/hint", "report/printable", "report/startup", "service/broker", "service/queue", "service/schema", "text", "tree"},
 	// The core.

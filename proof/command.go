@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/findings"
 	"github.com/confine/confine/internal/tree"
 )
@@ -98,7 +97,7 @@ func (w *workspace) packageFence() string {
 
 // execute is the one way in which a workspace runs a command.
 func (w *workspace) execute(ctx context.Context, cmd confine.Command) confine.Result {
-	result := extended.Run(ctx, cmd, w.engine)
+	result := w.runInRoot(ctx, cmd)
 	if result.Reason != nil && !slices.Contains([]confine.ReasonCode{
 		confine.ReasonNotFound, confine.ReasonNotExecutable, confine.ReasonCanceled,
 	}, result.Reason.Code) {

@@ -1,7 +1,9 @@
 package proof
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/tree"
 )
 
@@ -71,11 +74,12 @@ func lookupEnv(env []string, name string) (string, bool) {
 // version manager's shim. A shim needs the caller's home and settings, so this
 // run reads the host. It is in an empty folder, and sees nothing of a finding.
 func (w *workspace) locate(ctx context.Context, lang language, path, search string, opts Options) (interpreter, error) {
-	root, err := os.MkdirTemp(opts.TempDir, "confine-proof-")
+	folder, err := scratch.Make(cmp.Or(opts.TempDir, os.TempDir()), rand.Text())
 	if err != nil {
 		return interpreter{}, setupError(err)
 	}
-	defer tree.Remove(root) //nolint:errcheck // What stays is litter in the temporary folder, and no part of a verdict.
+	defer folder.Remove() //nolint:errcheck // What stays, the next process removes.
+	root := folder.Path
 	env := append([]string{"PATH=" + search + ":" + trimPath(systemPath, opts), "GOCACHE=" + root, "GO111MODULE=off"}, lang.env...)
 	for _, pair := range os.Environ() {
 		for _, prefix := range []string{"HOME=", "GOROOT=", "PYENV_", "NODENV_", "GOENV_", "ASDF_", "MISE_", "VOLTA_", "XDG_"} {

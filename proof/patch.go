@@ -26,7 +26,7 @@ func (w *workspace) layPatched(ctx context.Context) (edit, error) {
 	if err := w.lay(ctx, true); err != nil {
 		return edit{}, setupError(err)
 	}
-	existed, err := listFiles(w.root())
+	existed, err := w.files()
 	if err != nil {
 		return edit{}, setupError(err)
 	}
@@ -51,7 +51,7 @@ func (w *workspace) layPatched(ctx context.Context) (edit, error) {
 }
 
 func (w *workspace) editOf(numstat string, existed []string) (edit, error) {
-	present, err := listFiles(w.root())
+	present, err := w.files()
 	if err != nil {
 		return edit{}, setupError(err)
 	}

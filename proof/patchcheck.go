@@ -12,7 +12,7 @@ import (
 // brings its own, so only the form of the patch is checked.
 func CheckPatch(ctx context.Context, opts Options) error {
 	w := &workspace{opts: opts, poc: concept{lang: "sh"}}
-	return w.checkPatch(ctx)
+	return faithfully(w, func() error { return w.checkPatch(ctx) })
 }
 
 func (w *workspace) checkPatch(ctx context.Context) error {

@@ -162,7 +162,7 @@ func prove(ctx context.Context, finding Finding, opts Options, extra engine.Opti
 		result.Evidence = notRun(backend, "no proof of concept is attached")
 	default:
 		w := &workspace{opts: opts, engine: extra, poc: *poc}
-		result = w.try(ctx, backend)
+		result = faithfully(w, func() Result { return w.try(ctx, backend) })
 		suspect = w.suspect && result.Tier == ""
 	}
 	return doc.complete(result), suspect

@@ -14,14 +14,37 @@ import (
 // through these methods alone. Names are relative to it.
 
 // write puts files in the root, in place of whatever has their names.
-func (w *workspace) write(files map[string]string) error { return tree.WriteFiles(w.root(), files) }
+func (w *workspace) write(files map[string]string) error {
+	if w.laid.overlay != nil {
+		if err := w.laid.overlay.MakeRoom(files); err != nil {
+			return w.note(err)
+		}
+	}
+	return tree.WriteFiles(w.root(), files)
+}
+
+// holder returns the folder of the host in which to look for name.
+func (w *workspace) holder(name string) (string, error) {
+	if w.laid.overlay == nil {
+		return w.root(), nil
+	}
+	dir, err := w.laid.overlay.Locate(name)
+	return dir, w.note(err)
+}
 
 // has reports whether the root has anything of that name.
-func (w *workspace) has(name string) bool { return exists(filepath.Join(w.root(), name)) }
+func (w *workspace) has(name string) bool {
+	dir, err := w.holder(name)
+	return err == nil && exists(filepath.Join(dir, name))
+}
 
 // read returns the first limit bytes of a regular file.
 func (w *workspace) read(name string, limit int64) ([]byte, error) {
-	root, err := os.OpenRoot(w.root())
+	dir, err := w.holder(name)
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -36,12 +59,31 @@ func (w *workspace) read(name string, limit int64) ([]byte, error) {
 
 // list returns what is in a folder, in no order.
 func (w *workspace) list(name string) ([]fs.DirEntry, error) {
+	if w.laid.overlay != nil {
+		entries, err := w.laid.overlay.List(name)
+		return entries, w.note(err)
+	}
 	root, err := os.OpenRoot(w.root())
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
 	return tree.List(root, name)
+}
+
+// files returns the sorted paths of everything in the root but folders.
+func (w *workspace) files() ([]string, error) {
+	if w.laid.overlay != nil {
+		return w.laid.overlay.Files()
+	}
+	return listFiles(w.root())
+}
+
+func (w *workspace) removeMarker() error {
+	if w.laid.overlay != nil {
+		return w.note(w.laid.overlay.Remove(marker))
+	}
+	return tree.Remove(filepath.Join(w.root(), marker))
 }
 
 // markerWatch looks for the marker of one run.
@@ -53,7 +95,7 @@ type markerWatch struct {
 // watchMarker removes the marker. Call it last before a run, so that nothing
 // but the proof can have made one.
 func (w *workspace) watchMarker() (*markerWatch, error) {
-	if err := tree.Remove(filepath.Join(w.root(), marker)); err != nil {
+	if err := w.removeMarker(); err != nil {
 		return nil, err
 	}
 	root, err := os.OpenRoot(w.root())

@@ -1,7 +1,6 @@
 package proof
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/resolve"
 	"github.com/confine/confine/internal/engine"
 	"github.com/confine/confine/internal/report/hint"
@@ -34,6 +32,12 @@ type workspace struct {
 	// target is resolved, or empty.
 	target string
 	dir    string
+	batch  *batch
+	// leave ends the workspace's use of the batch.
+	leave func()
+	laid  laid
+	// misled reports that an overlay did not behave as a copy would. With copiesOnly none is used.
+	misled, copiesOnly bool
 	// replaced lists the target's files that the proof's own took the place of.
 	replaced []string
 	// suspect reports a failure for which the host may be to blame.
@@ -67,40 +71,17 @@ func (w *workspace) open(ctx context.Context) error {
 		return setupError(err)
 	}
 	w.findTools(ctx)
-	temp, err := tree.Resolve(cmp.Or(opts.TempDir, os.TempDir()))
+	w.batch, w.leave, err = joinBatch(ctx, opts)
 	if err != nil {
 		return setupError(err)
 	}
-	if opts.Target != "" {
-		w.target, err = tree.Resolve(opts.Target)
-		if err != nil {
-			return setupError(err)
-		}
-		if tree.Contains(w.target, temp) {
-			return setupError(fmt.Errorf("the target holds the temporary folder %q: set TMPDIR to one outside it", temp))
-		}
-	}
-	w.dir, err = os.MkdirTemp(temp, "confine-proof-")
+	w.dir, err = os.MkdirTemp(w.batch.folder.Path, "proof-")
 	if err != nil {
+		w.leave()
 		return setupError(err)
 	}
-	w.hideStores(ctx)
-	return w.movePatterns()
-}
-
-// movePatterns matches patterns in the target, so that its copy is made without what they hide.
-func (w *workspace) movePatterns() error {
-	if w.target == "" {
-		return nil
-	}
-	policy := &w.opts.Command.Policy
-	for kind, values := range map[resolve.Kind]*[]string{resolve.Hide: &policy.Hide, resolve.Protect: &policy.Protect} {
-		moved, failure := resolve.Move(kind, *values, w.target, w.root())
-		if failure != nil {
-			return setupError(errors.New(failure.Message))
-		}
-		*values = slices.Concat(moved.Paths, moved.Matches, moved.Patterns)
-	}
+	w.target = w.batch.target
+	w.opts.Command.Policy.Hide, w.opts.Command.Policy.Protect = w.batch.hide.in(w.root()), w.batch.protect.in(w.root())
 	return nil
 }
 
@@ -132,20 +113,6 @@ func checkLinks(opts Options) error {
 	return nil
 }
 
-// hideStores keeps the target's credential stores out of the copy, where no built-in rule names them.
-func (w *workspace) hideStores(ctx context.Context) {
-	if w.target == "" {
-		return
-	}
-	template := &w.opts.Command
-	asked := confine.Command{Root: w.dir, Backend: confine.BackendDisabled, Policy: confine.Policy{Read: template.Policy.Read}}
-	for _, rule := range confine.Explain(ctx, asked).Rules {
-		if rule.Kind == confine.RuleHide && rule.Path != w.target && tree.Contains(w.target, rule.Path) {
-			template.Policy.Hide = append(slices.Clip(template.Policy.Hide), rule.Path)
-		}
-	}
-}
-
 // findTools lets a proof start a program in another language, as a shell
 // proof that runs "node app.js" does.
 func (w *workspace) findTools(ctx context.Context) {
@@ -163,7 +130,9 @@ func (w *workspace) findTools(ctx context.Context) {
 }
 
 func (w *workspace) close() {
-	_ = tree.Remove(w.dir) // What stays is litter in the temporary folder, and no part of a verdict.
+	w.giveBack()
+	_ = tree.Remove(w.dir) // What stays goes with the batch's folder.
+	w.leave()
 }
 
 func (w *workspace) root() string { return filepath.Join(w.dir, "root") }

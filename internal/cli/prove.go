@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -13,9 +14,10 @@ import (
 
 	"github.com/confine/confine/internal/cli/provecmd"
 	"github.com/confine/confine/internal/config/runflags"
+	"github.com/confine/confine/internal/core/scratch"
 	"github.com/confine/confine/internal/findings"
+	"github.com/confine/confine/internal/prover"
 	"github.com/confine/confine/internal/report/printable"
-	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -65,13 +67,15 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 	defer req.Close()
 
 	// Without a temporary folder, each finding reports that it cannot be set up.
-	opts.BuildCache, err = os.MkdirTemp("", "confine-proof-")
-	if err == nil {
-		defer tree.Remove(opts.BuildCache) //nolint:errcheck // What stays is litter, and no part of a verdict.
+	if cache, err := scratch.Make(os.TempDir(), rand.Text()); err == nil {
+		defer cache.Remove() //nolint:errcheck // What stays, the next process removes.
+		opts.BuildCache = cache.Path
 	}
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	ctx, done := prover.Share(ctx)
+	defer done()
 	if opts.Patch != nil {
 		if err := req.NotePatch(cmd, proof.CheckPatch(ctx, opts)); err != nil {
 			return err

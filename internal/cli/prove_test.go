@@ -113,11 +113,11 @@ func TestProveTidiesUpWhenInterrupted(t *testing.T) {
 	}
 	var begun []string
 	for deadline := time.Now().Add(20 * time.Second); begun == nil && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		begun, _ = filepath.Glob(temp + "/*/root/begun")
+		begun, _ = filepath.Glob(temp + "/*/*/root/begun")
 	}
 	_ = cmd.Process.Signal(os.Interrupt) // The exit status tells whether it arrived.
 	_ = cmd.Wait()
-	if left, _ := filepath.Glob(temp + "/confine-proof-*"); begun == nil || left != nil || cmd.ProcessState.ExitCode() != 125 {
+	if left, _ := filepath.Glob(temp + "/*"); begun == nil || left != nil || cmd.ProcessState.ExitCode() != 125 {
 		t.Errorf("begun %v, left %v, %v", begun, left, cmd.ProcessState)
 	}
 }

@@ -22,6 +22,11 @@ func Prove(ctx context.Context, finding proof.Finding, opts proof.Options, extra
 	return prove(ctx, finding, opts, extra)
 }
 
+// Share returns a context under which findings with the same target and policy
+// share what is learnt about the target, and its copies. The target must not
+// change meanwhile. Call done once the last of them has its result.
+func Share(ctx context.Context) (shared context.Context, done func()) { return hook.Share(ctx) }
+
 // Check says why a finding is malformed. It runs nothing.
 func Check(finding proof.Finding) error { return check(finding) }
 

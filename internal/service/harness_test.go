@@ -331,8 +331,8 @@ func (m *machine) awaitFile(name string) (path string) {
 	m.t.Helper()
 	eventually(m.t, "a job to make "+name, func() bool {
 		for _, folder := range m.jobFolders() {
-			// A proof's root is one level further down.
-			for _, root := range append(must(filepath.Glob(folder+"/confine-proof-*/root")), must(filepath.Glob(folder+"/root-*"))...) {
+			// A proof's root is two levels further down.
+			for _, root := range append(must(filepath.Glob(folder+"/confine-s*/proof-*/root")), must(filepath.Glob(folder+"/root-*"))...) {
 				path = filepath.Join(root, name)
 				if _, err := os.Lstat(path); err == nil {
 					return true

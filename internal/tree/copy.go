@@ -64,23 +64,60 @@ func (c copier) copyFolder(ctx context.Context, to, from *os.Root) error {
 		if err != nil {
 			return err
 		}
-		switch {
-		case slices.Contains(c.hollow, filepath.Join(to.Name(), info.Name())):
-			err = makeEmpty(to, info)
-		case isPrivate(info):
-			err = errPrivate
-		case info.IsDir():
-			if err := c.copySubfolder(ctx, to, from, info); err != nil {
-				return err
-			}
-		default:
-			err = copyLeaf(to, from, info)
-		}
-		if err != nil {
-			return fmt.Errorf("copy %q: %w", filepath.Join(from.Name(), info.Name()), err)
+		if err := c.copyEntry(ctx, to, from, info); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (c copier) copyEntry(ctx context.Context, to, from *os.Root, info fs.FileInfo) (err error) {
+	switch {
+	case slices.Contains(c.hollow, filepath.Join(to.Name(), info.Name())):
+		err = makeEmpty(to, info)
+	case isPrivate(info):
+		err = errPrivate
+	case info.IsDir():
+		return c.copySubfolder(ctx, to, from, info)
+	default:
+		err = copyLeaf(to, from, info)
+	}
+	if err != nil {
+		return fmt.Errorf("copy %q: %w", filepath.Join(from.Name(), info.Name()), err)
+	}
+	return nil
+}
+
+// CopyEntry is [Copy] for the one file, link or folder name, whose folder dst already has.
+func CopyEntry(ctx context.Context, dst, src, name string, hollow ...string) error {
+	from, err := openBelow(src, filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := openBelow(dst, filepath.Dir(name))
+	if err != nil {
+		return err
+	}
+	defer to.Close()
+	info, err := from.Lstat(filepath.Base(name))
+	if err != nil {
+		return err
+	}
+	top, err := os.Stat(dst)
+	if err != nil {
+		return err
+	}
+	return copier{top, hollow}.copyEntry(ctx, to, from, info)
+}
+
+func openBelow(dir, name string) (*os.Root, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenRoot(name)
 }
 
 func makeEmpty(to *os.Root, info fs.FileInfo) error {

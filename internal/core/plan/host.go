@@ -34,6 +34,9 @@ type Layer struct {
 	// Upper and Work are the folders of an overlayfs mount over the root. It
 	// uses userxattr, so its marks are user.overlay.* attributes.
 	Upper, Work string
+	// Lower, if set, is the overlay's lower folder in place of the root, which may
+	// then be Upper. No rule is resolved in it. Upper is for one use: it is not synced.
+	Lower string
 	// Copy is a folder to show in place of the root.
 	Copy string
 }

@@ -3,6 +3,7 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -137,11 +138,16 @@ func coverRoot(s *forkvm.Script, root string, layer plan.Layer) {
 		// Descriptors stand for the folders, whose names may hold commas and colons.
 		const first = 20
 		s.Doing("mount an overlay over", root)
-		for i, folder := range []string{root, layer.Upper, layer.Work} {
+		for i, folder := range []string{cmp.Or(layer.Lower, root), layer.Upper, layer.Work} {
 			s.Call(unix.SYS_DUP3, openPath(s, folder, plan.Folder).Result(), num(first+i), num(unix.O_CLOEXEC))
 		}
 		options := fmt.Sprintf("userxattr,lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d,workdir=/proc/self/fd/%d", first, first+1, first+2)
-		mountFresh(s, "overlay", "/proc/self/fd/"+strconv.Itoa(first), plain, options)
+		onto := "/proc/self/fd/" + strconv.Itoa(first)
+		if layer.Lower != "" {
+			onto = root
+			options += ",volatile" // Otherwise the end of each run syncs Upper's whole file system.
+		}
+		mountFresh(s, "overlay", onto, plain, options)
 	}
 }
 
