@@ -65,11 +65,16 @@ func readCall(name string) (call Call, err error) {
 	if err != nil {
 		return call, err
 	}
-	err = call.fill(slices.DeleteFunc(members, isNull))
+	err = call.fill(slices.DeleteFunc(members, isAbsent))
 	return call, err
 }
 
 func isNull(m text.Member) bool { return string(m.Value) == "null" }
+
+// isAbsent keeps an unknown key, so that a slip shows whatever its value.
+func isAbsent(m text.Member) bool {
+	return isNull(m) && (isKey(m.Key) || m.Key == "args" || m.Key == "stdin" || m.Key == "stdinBase64")
+}
 
 func (c *Call) fill(members []text.Member) error {
 	var first error
