@@ -385,14 +385,17 @@ func TestTheCopyHoldsNothingHidden(t *testing.T) {
 	var begun []string
 	for len(begun) == 0 && len(done) == 0 {
 		time.Sleep(10 * time.Millisecond)
-		begun, _ = filepath.Glob(opts.TempDir + "/*/root/begun")
+		begun, _ = filepath.Glob(opts.TempDir + "/*/*/root/begun")
 	}
-	for _, path := range begun {
-		for name, want := range (files{"open": "text", "sub/key": "", "keys/one": "", "sub/.env": ""}) {
-			if got, _ := os.ReadFile(filepath.Join(filepath.Dir(path), name)); string(got) != want {
-				t.Errorf("the copy of %s holds %q", name, got)
-			}
+	holdsText := map[string]bool{}
+	err := filepath.WalkDir(opts.TempDir, func(path string, _ os.DirEntry, _ error) error {
+		if got, _ := os.ReadFile(path); string(got) == "text" {
+			holdsText[filepath.Base(path)] = true
 		}
+		return nil
+	})
+	if err != nil || len(holdsText) != 1 || !holdsText["open"] {
+		t.Errorf("want only the open file to be copied, got %v, %v", holdsText, err)
 	}
 	cancel()
 	expect(t, <-done, static, "canceled")
