@@ -24,7 +24,24 @@ const systemPath = "/usr/local/bin:/usr/bin:/bin"
 type interpreter struct {
 	path string
 	read []string
+	// said is all that it printed when asked where it lives.
+	said []string
+	// virtualenv is the target's that it draws on, relative to the root, or empty.
+	virtualenv string
 }
+
+// facts returns the values of the interpreter's KEY=value lines.
+func (i interpreter) facts(key string) []string {
+	var values []string
+	for _, line := range i.said {
+		if value, ok := strings.CutPrefix(line, key+"="); ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func (i interpreter) fact(key string) string { return cmp.Or(i.facts(key)...) }
 
 // located holds each interpreter that has said where it lives, by its place in PATH.
 var located sync.Map
@@ -32,10 +49,20 @@ var located sync.Map
 // findInterpreter returns the first of a language's programs that works, in
 // the PATH that the template sets or else in the caller's.
 func (w *workspace) findInterpreter(ctx context.Context, lang language, opts Options) (interpreter, error) {
-	search := os.Getenv("PATH") + string(filepath.ListSeparator) + systemPath
-	if own, ok := lookupEnv(opts.Command.Env, "PATH"); ok {
-		search = own
+	if own := w.tool(lang.names[0]); own != nil && lang.locate != nil {
+		return *own, nil
 	}
+	return w.searchFor(ctx, lang, opts, searchPath(opts), func(interpreter) bool { return true })
+}
+
+func searchPath(opts Options) string {
+	if own, ok := lookupEnv(opts.Command.Env, "PATH"); ok {
+		return own
+	}
+	return os.Getenv("PATH") + string(filepath.ListSeparator) + systemPath
+}
+
+func (w *workspace) searchFor(ctx context.Context, lang language, opts Options, search string, suits func(interpreter) bool) (interpreter, error) {
 	search = trimPath(search, opts)
 	failure := fmt.Errorf("missing interpreter: %s is not in PATH", lang.programs[0])
 	for _, program := range lang.programs {
@@ -45,17 +72,20 @@ func (w *workspace) findInterpreter(ctx context.Context, lang language, opts Opt
 				continue
 			}
 			if lang.locate == nil {
-				return interpreter{path, []string{path}}, nil
+				return interpreter{path: path, read: []string{path}}, nil
 			}
-			if known, ok := located.Load(path); ok {
-				return known.(interpreter), nil
+			known, ok := located.Load(path)
+			if !ok {
+				found, err := w.locate(ctx, lang, path, search, opts)
+				if err != nil {
+					failure = err
+					continue
+				}
+				known, _ = located.LoadOrStore(path, found)
 			}
-			found, err := w.locate(ctx, lang, path, search, opts)
-			if err == nil {
-				located.Store(path, found)
+			if found := known.(interpreter); suits(found) {
 				return found, nil
 			}
-			failure = err
 		}
 	}
 	return interpreter{}, failure
@@ -99,7 +129,8 @@ func (w *workspace) locate(ctx context.Context, lang language, path, search stri
 	if run.ExitCode == nil || *run.ExitCode != 0 || !filepath.IsAbs(lines[0]) {
 		return interpreter{}, fmt.Errorf("missing interpreter: %s does not work: %s", path, lastLine(string(run.Stderr)))
 	}
-	return interpreter{lines[0], append(lines[:1:1], slices.DeleteFunc(lines[1:], holdsMore)...)}, nil
+	folders := slices.DeleteFunc(slices.Clone(lines[1:]), holdsMore)
+	return interpreter{path: lines[0], read: append(lines[:1:1], folders...), said: lines}, nil
 }
 
 // holdsMore reports whether a folder is more than an installation, as it is

@@ -17,7 +17,8 @@ type language struct {
 	// programs are looked for in PATH.
 	programs []string
 	// locate are arguments with which the program prints the real executable,
-	// and then the folders of its installation. Without them it is its own.
+	// and then the folders of its installation, and facts as KEY=value.
+	// Without them it is its own.
 	locate []string
 	env    []string
 	// source is the file for a proof's code.
@@ -47,7 +48,7 @@ func languages() []language {
 	}, {
 		names:      []string{"python", "python3", "py"},
 		programs:   []string{"python3", "python"},
-		locate:     []string{"-I", "-B", "-c", locatePython},
+		locate:     []string{"-I", "-S", "-B", "-c", locatePython},
 		env:        []string{"PYTHONDONTWRITEBYTECODE=1"},
 		source:     stem + ".py",
 		extensions: []string{".py"},
@@ -86,10 +87,6 @@ func languageNamed(name string) (language, bool) {
 	}
 	return language{}, false
 }
-
-const locatePython = `import os, sys
-if sys.version_info[0] < 3: sys.exit("Python 2")
-print("\n".join([sys.executable, sys.prefix, sys.base_prefix, os.path.dirname(os.__file__)]))`
 
 const parsePython = `import sys
 compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")`

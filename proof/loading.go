@@ -118,5 +118,6 @@ func (w *workspace) load(ctx context.Context, check loadCheck) confine.Result {
 		w.compileStandard(ctx, check.tool, "./"+filepath.Dir(check.file))
 		return w.execute(ctx, w.goCommand(check.tool, check.args...))
 	}
+	_ = w.repointVirtualenvs() // Without it, the file fails to load.
 	return w.execute(ctx, w.commandWith(w.poc.env, check.tool, append([]string{check.tool.path}, check.args...)))
 }

@@ -47,6 +47,9 @@ func (w *workspace) run(ctx context.Context, p *program, wait patience) (trial, 
 		}
 	}
 	source, code := p.source, p.code
+	if err := w.repointVirtualenvs(); err != nil {
+		return trial{}, err
+	}
 	if err := w.write(map[string]string{source: code}); err != nil {
 		return trial{}, err
 	}

@@ -18,6 +18,10 @@ func (w *workspace) try(ctx context.Context, backend confine.Backend) Result {
 		return Result{Evidence: notRun(backend, err.Error())}
 	}
 	defer w.close()
+	if err := w.preparePython(ctx); err != nil {
+		w.suspect = w.suspect || errors.Is(err, errSetup)
+		return Result{Evidence: notRun(backend, err.Error())}
+	}
 	proof := newProgram(w.poc.code)
 	var benign *program
 	if w.poc.benign != "" {

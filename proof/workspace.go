@@ -116,7 +116,7 @@ func checkLinks(opts Options) error {
 // findTools lets a proof start a program in another language, as a shell
 // proof that runs "node app.js" does.
 func (w *workspace) findTools(ctx context.Context) {
-	words := strings.FieldsFunc(w.poc.code, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	words := strings.FieldsFunc(w.poc.code+"\n"+w.poc.benign, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	for _, lang := range languages() {
 		named := slices.ContainsFunc(lang.programs, func(program string) bool { return slices.Contains(words, program) })
 		if !named || lang.locate == nil || lang.names[0] == w.lang.names[0] {
