@@ -126,7 +126,8 @@ func TestDirectRunsReadNeitherSecretsNorProofs(t *testing.T) {
 		go func() { _, text, _ := s.try("POST /v1/runs", shell(reader)); direct <- text }()
 		m.awaitFile("reader")
 		m.write("app/source", "private")
-		finding := m.write("finding.json", `{"poc":{"lang":"sh","code":"touch holder; sleep 50"}}`)
+		// An overlay holds a file of the target only once the proof has changed it.
+		finding := m.write("finding.json", `{"poc":{"lang":"sh","code":"touch source holder; sleep 50"}}`)
 		m.start("submit", finding, "--target", m.path("app"), "--data", m.path("data"))
 		holder := m.awaitFile("holder")
 
