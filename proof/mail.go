@@ -13,17 +13,22 @@ var (
 	gitHeader   = regexp.MustCompile(`(?m)^diff --git .*\n(?:index|old mode|new file|deleted file|similarity|dissimilarity) `)
 )
 
-// withoutMessages keeps only the diffs of what git format-patch writes, one mail
-// or a series. git apply would take a diff that a message quotes for part of the patch.
-func withoutMessages(patch []byte) []byte {
+// diffsIn returns the diff of each mail that git format-patch wrote, and any
+// other patch whole. git apply would take a diff that a message quotes for part of the patch.
+func diffsIn(patch []byte) [][]byte {
 	if !mailHeader.Match(patch) {
-		return patch
+		return [][]byte{patch}
 	}
-	var diffs []byte
+	var diffs [][]byte
 	begin := 0
 	for _, next := range append(mailStart.FindAllIndex(patch, -1), []int{len(patch)}) {
-		diffs = append(diffs, diffOf(patch[begin:next[0]])...)
+		if diff := diffOf(patch[begin:next[0]]); diff != nil {
+			diffs = append(diffs, diff)
+		}
 		begin = next[0]
+	}
+	if diffs == nil {
+		return [][]byte{nil} // For git to refuse.
 	}
 	return diffs
 }

@@ -61,7 +61,6 @@ func plain(patch []byte) []byte {
 // spellings returns a patch as it is, and with the other line ending, since git
 // and editors on Windows convert a patch and its target apart.
 func spellings(patch []byte) [][]byte {
-	patch = withoutMessages(plain(patch))
 	if !bytes.HasSuffix(patch, []byte("\n")) {
 		patch = append(slices.Clip(patch), '\n')
 	}

@@ -1,6 +1,7 @@
 package proof
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 )
@@ -16,10 +17,11 @@ func TestOnlyTheDiffsOfAPatchReachGit(t *testing.T) {
 		"a quoted diff":         {headers + body, diff},
 		"a series from a list":  {strings.Repeat("From git@z Thu Jan  1 00:00:00 1970\nSubject: x\n\n"+body, 2), diff + diff},
 		"mails joined by hand":  {headers + body + headers + body, diff + diff},
+		"a mail with no diff":   {headers + "Nothing.\n", ""},
 		"colours":               {"\x1b[1m" + strings.ReplaceAll(diff, "\n-a", "\x1b[m\n\x1b[31m-a"), diff},
 		"a colour that is code": {diff + " \x1b[1m\n", diff + " \x1b[1m\n"},
 	} {
-		if got := string(spellings([]byte(row.patch))[0]); got != row.want {
+		if got := string(bytes.Join(diffsIn(plain([]byte(row.patch))), nil)); got != row.want {
 			t.Errorf("%s: got\n%s", name, got)
 		}
 	}

@@ -142,7 +142,9 @@ func Prove(ctx context.Context, finding Finding, opts Options) Result {
 	return result
 }
 
-func init() { hook.Prove, hook.Check, hook.Decline = prove, check, decline }
+func init() {
+	hook.Prove, hook.Check, hook.CheckPatch, hook.Decline = prove, check, checkPatch, decline
+}
 
 // prove also reports whether the host may be why nothing was decided.
 func prove(ctx context.Context, finding Finding, opts Options, extra engine.Options) (result Result, suspect bool) {

@@ -91,8 +91,13 @@ func (s *submission) run(cmd *cobra.Command, name string) error {
 		defer remove()
 	}
 	defer watchForWorkers(ctx, q)()
+	if s.template.Patch != nil {
+		if err := s.tryPatch(ctx, cmd, q); err != nil {
+			return err
+		}
+	}
 	status, err := s.Run(ctx, cmd, func(ctx context.Context, finding findings.Finding) (json.RawMessage, error) {
-		return s.prove(ctx, q, finding)
+		return s.prove(ctx, q, s.template, finding)
 	})
 	if status != 0 {
 		return exitStatus(status)
@@ -138,8 +143,21 @@ func (s *submission) share(ctx context.Context, q *queue.Queue) (remove func(), 
 	return remove, err
 }
 
-func (s *submission) prove(ctx context.Context, q *queue.Queue, finding findings.Finding) (json.RawMessage, error) {
+// tryPatch has a worker try the patch, since this host may have no sandbox.
+func (s *submission) tryPatch(ctx context.Context, cmd *cobra.Command, q *queue.Queue) error {
 	next := s.template
+	next.CheckPatch = true
+	answer, err := s.prove(ctx, q, next, findings.Finding{JSON: json.RawMessage("{}")})
+	if ctx.Err() != nil {
+		return errors.New("interrupted; findings answered: 0")
+	} else if err != nil {
+		return err
+	}
+	fields, _ := findings.ParseObject(answer) // prove has checked it.
+	return s.NotePatch(cmd, errors.New(fields.Object(findings.KeyEvidence).Text("reason")))
+}
+
+func (s *submission) prove(ctx context.Context, q *queue.Queue, next job.Job, finding findings.Finding) (json.RawMessage, error) {
 	next.Finding, next.Line, next.Problem = finding.JSON, finding.Line, finding.Problem
 	body, err := next.Encode()
 	if err != nil {

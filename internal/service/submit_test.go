@@ -64,6 +64,27 @@ func TestSubmitPrintsWhatProveDoes(t *testing.T) {
 	})
 }
 
+func TestSubmitGatesAndRefusesABadPatchFirst(t *testing.T) {
+	t.Parallel()
+	testenv.Tool(t, "git")
+	needs.AnyBackend(t)
+	m := newMachine(t)
+	m.write("app/bin/app", "#!/bin/sh\neval \"$1\"\n")
+	m.serve()
+	common := []string{
+		"submit", m.write("scan.jsonl", `{"fingerprint":"f"}`), "--target", "app", "--fail-on", "proven",
+		"--pocs", m.write("pocs.jsonl", `{"fingerprint":"f","poc":{"lang":"sh","code":"sh bin/app 'touch PROVEN'"}}`),
+	}
+	good := m.start(append(common, "--patch", m.write("fix.diff", someFix))...)
+	if code := good.wait(); code != 3 || !strings.Contains(good.stdout.String(), "closed") {
+		t.Errorf("a patch that applies: exit %d\n%s", code, &good.stdout)
+	}
+	stale := m.start(append(common, "--patch", m.write("stale.diff", strings.Replace(someFix, "eval", "exec", 1)))...)
+	if code := stale.wait(); code != 125 || stale.stdout.String() != "" {
+		t.Errorf("a stale patch: exit %d\n%s", code, &stale.stdout)
+	}
+}
+
 func TestInterruptedSubmitWithdrawsItsJobs(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)

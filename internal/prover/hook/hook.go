@@ -5,7 +5,7 @@ package hook
 import "context"
 
 // Package proof sets these once, as it is initialised.
-var Prove, Check, Decline any
+var Prove, Check, CheckPatch, Decline any
 
 // Share has no type of proof's in its signature.
 var Share func(context.Context) (context.Context, func())

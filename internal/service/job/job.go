@@ -26,6 +26,8 @@ type Job struct {
 	// Line and Problem are those of a proof.Finding.
 	Line    int    `json:"line,omitempty"`
 	Problem string `json:"problem,omitempty"`
+	// CheckPatch asks only whether Patch applies. The answer's reason says why not.
+	CheckPatch bool `json:"checkPatch,omitempty"`
 	// Target names a shared target for the finding.
 	Target queue.ID `json:"target,omitempty"`
 }

@@ -136,6 +136,10 @@ func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
 		if len(j.Patch) > 0 {
 			opts.Patch = j.Patch
 		}
+		if j.CheckPatch {
+			result = prover.CheckPatch(ctx, opts, extra)
+			return
+		}
 		result, suspect = prover.Prove(ctx, j.finding(), opts, extra)
 	})
 	if err := errors.Join(err, invalid); err != nil {
