@@ -5,6 +5,7 @@ package service_test
 import (
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -48,7 +49,8 @@ func TestSubmitPrintsWhatProveDoes(t *testing.T) {
 			if code := remote.wait(); code != 1 || local.ProcessState.ExitCode() != 1 {
 				t.Errorf("%v: submit exits %d and prove %d, with a malformed finding", format, code, local.ProcessState.ExitCode())
 			}
-			if diff := cmp.Diff(string(want), remote.stdout.String()); diff != "" {
+			duration := regexp.MustCompile(`"durationMs":[0-9.]+`)
+			if diff := cmp.Diff(duration.ReplaceAllString(string(want), ""), duration.ReplaceAllString(remote.stdout.String(), "")); diff != "" {
 				t.Errorf("%v (-prove +submit):\n%s", format, diff)
 			}
 			for _, word := range []string{"execution-proven", "proof-failed", "closed"} {
