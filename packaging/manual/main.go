@@ -67,6 +67,8 @@ func toMarkdown(cmd *cobra.Command) {
 				flag.Usage += markup.Replace(" (default " + flag.DefValue + ")")
 			}
 			flag.DefValue = markup.Replace(value)
+		} else if flag.DefValue == "" {
+			flag.DefValue = "false"
 		}
 	})
 	for _, sub := range cmd.Commands() {
