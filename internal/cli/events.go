@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -84,15 +85,31 @@ func (e *eventFile) add(event confine.Event) {
 	file, err := e.open()
 	var line []byte
 	if err == nil {
-		line, err = json.Marshal(event)
+		line, err = eventLine(event)
 	}
 	if err == nil {
-		_, err = file.Write(append(printable.EscapeJSON(line), '\n'))
+		_, err = file.Write(line)
 	}
 	e.failed = err != nil
 	if e.failed || event.Type == confine.EventFinished {
 		e.failure <- err
 	}
+}
+
+// eventLine adds the result itself, as json.Marshal would parse it all again, which is slow.
+func eventLine(event confine.Event) ([]byte, error) {
+	result := event.Result
+	event.Result = nil
+	line, err := json.Marshal(event)
+	if err != nil {
+		return nil, err
+	}
+	line = printable.EscapeJSON(line)
+	if result == nil {
+		return append(line, '\n'), nil
+	}
+	data, err := result.MarshalJSON()
+	return slices.Concat(line[:len(line)-1], []byte(`,"result":`), data, []byte("}\n")), err
 }
 
 // finish gives a slow reader a moment more.

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -242,7 +241,7 @@ func deliver(result confine.Result, asJSON bool, report *reportFile, live *displ
 		live.Result(os.Stderr, result)
 	}
 	if asJSON || report != nil {
-		data, err := json.Marshal(result)
+		data, err := result.MarshalJSON() // json.Marshal would parse it all again, which is slow.
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@
 package printable
 
 import (
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"unicode/utf16"
@@ -42,8 +43,8 @@ func EscapeJSON(data []byte) []byte {
 		r, size := utf8.DecodeRune(data[at:])
 		if !strconv.IsGraphic(r) {
 			out = append(out, data[copied:at]...)
-			for _, unit := range utf16.AppendRune(nil, r) {
-				out = fmt.Appendf(out, `\u%04x`, unit)
+			for _, unit := range utf16.AppendRune(make([]uint16, 0, 2), r) {
+				out = hex.AppendEncode(append(out, `\u`...), []byte{byte(unit >> 8), byte(unit)})
 			}
 			copied = at + size
 		}
