@@ -4,7 +4,7 @@ const assert = require("node:assert/strict");
 const fs = require("node:fs");
 const { test } = require("node:test");
 const { runConfined, runConfinedAsync } = require("confine-sandbox");
-const { calls, expect, folder } = require("./support.js");
+const { calls, expect, folder, setEnv } = require("./support.js");
 
 const touch = ["touch", "ran"];
 const circular = {};
@@ -77,4 +77,17 @@ test("an option that could not take effect is refused", async (t) => {
   expect(runConfined(touch, { root, onEvent() {} }), "error/invalid");
   expect(await runConfinedAsync(touch, { root, onEvent() {}, events: `${root}/events` }), "error/invalid");
   assert.deepEqual(fs.readdirSync(root), []);
+});
+
+test("a root called ~ is never the home folder", (t) => {
+  const [before, here, home] = [process.cwd(), folder(t), folder(t)];
+  setEnv(t, { HOME: home });
+  process.chdir(here);
+  t.after(() => process.chdir(before));
+  fs.mkdirSync("~");
+  for (const root of ["~", "~/"]) {
+    expect(runConfined(touch, { root }), "error/invalid");
+  }
+  expect(runConfined(touch, { root: "./~" }), "ok");
+  assert.deepEqual([fs.readdirSync(home), fs.readdirSync("~")], [[], ["ran"]]);
 });

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import math
 import os
+from pathlib import Path
 from typing import NoReturn
 
 from support import Case
@@ -39,6 +40,13 @@ class InvalidTest(Case):
         for root in (None, "", b"", 0, False, [self.root], BrokenPath(), "a\0b", "\udc80", self.work / "missing"):
             with self.subTest(root=root):
                 self.refused("root", TOUCH, root=root)
+
+    def test_an_empty_path_is_not_the_current_folder(self) -> None:
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(self.root)
+        self.refused("empty Path", TOUCH, root=Path(""))
+        self.assertEqual(run(TOUCH, root=".").status, "ok")
+        self.assertTrue((self.root / "ran").exists())
 
     def test_calls_that_do_not_fit(self) -> None:
         self.refused("args", root=self.root)

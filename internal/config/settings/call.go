@@ -112,6 +112,10 @@ func (c *Call) set(m text.Member) (err error) {
 	}
 	values, err := spec.valuesOf(m.Value)
 	for _, value := range values {
+		// A program may pass on a name that it found, and a folder called ~ must not become the home.
+		if spec.Key == Root && strings.HasPrefix(value, "~") {
+			return errors.New("~ is not expanded here: write the path in full, or ./ before a name that starts with ~")
+		}
 		c.Settings = append(c.Settings, Setting{spec.Key, value, callOrigin})
 	}
 	return err

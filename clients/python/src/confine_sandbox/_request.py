@@ -8,6 +8,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import PurePath
 from typing import Literal, TypeAlias, TypedDict, TypeGuard
 
 from ._result import Backend, describe
@@ -113,6 +114,8 @@ def _value(name: str, value: object) -> object:
     if name == "root":
         if value is None:
             raise InvalidError("name the one folder that the command may write to")
+        if isinstance(value, PurePath) and not value.parts:
+            raise InvalidError('an empty Path would be the current folder: if you mean that, pass "." or Path.cwd()')
         return _text(value)
     if name == "timeout" or name.startswith("max_"):
         return _limit(value, is_time=name in ("timeout", "max_cpu"))
