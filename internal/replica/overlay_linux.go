@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -38,7 +40,7 @@ func survey(ctx context.Context, dir string) ([]string, error) {
 	if err := top.stat(".", &stat); err != nil {
 		return nil, err
 	}
-	if !isPlain(&stat) {
+	if !isPlain(&stat) || isMarked(top, ".") {
 		return nil, ErrNeedsCopy
 	}
 	s := surveyor{top: stat}
@@ -61,7 +63,7 @@ func (s *surveyor) walk(ctx context.Context, dir folder, prefix string) error {
 		if err := dir.stat(name, &stat); err != nil {
 			return err
 		}
-		if !isPlain(&stat) {
+		if !isPlain(&stat) || isMarked(dir, name) {
 			return ErrNeedsCopy
 		}
 		if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
@@ -96,6 +98,23 @@ func isPlain(stat *unix.Stat_t) bool {
 		return false
 	}
 	return isOwn(stat) && stat.Mode&needed == needed && stat.Mode&(unix.S_ISUID|unix.S_ISGID|unix.S_ISVTX) == 0
+}
+
+// isMarked reports whether a file may have a flag or attribute that a copy would
+// lack, and that overlayfs obeys or cannot copy up.
+func isMarked(dir folder, name string) bool {
+	var stat unix.Statx_t
+	err := unix.Statx(dir.fd, name, unix.AT_SYMLINK_NOFOLLOW, 0, &stat)
+	if err != nil || stat.Attributes&(unix.STATX_ATTR_IMMUTABLE|unix.STATX_ATTR_APPEND) != 0 {
+		return true
+	}
+	var buffer [1024]byte
+	n, err := unix.Llistxattr(filepath.Join(dir.root.Name(), name), buffer[:])
+	if err != nil {
+		return !errors.Is(err, unix.ENOTSUP)
+	}
+	names := string(buffer[:n])
+	return strings.Contains(names, "user.overlay.") || strings.Contains(names, "security.capability")
 }
 
 func isWhiteout(info fs.FileInfo) bool {
