@@ -6,13 +6,9 @@ import (
 	"github.com/confine/confine/internal/engine"
 )
 
-// CheckPatch says why opts.Patch cannot be applied to a copy of opts.Target, or
+// checkPatch says why opts.Patch cannot be applied to a copy of opts.Target, or
 // why that could not be tried. It runs no proof. With no target each finding
 // brings its own, so only the form of the patch is checked.
-func CheckPatch(ctx context.Context, opts Options) error {
-	return checkPatch(ctx, opts, engine.Options{})
-}
-
 func checkPatch(ctx context.Context, opts Options, extra engine.Options) error {
 	w := &workspace{opts: opts, engine: extra, poc: concept{lang: "sh"}}
 	return faithfully(w, func() error { return w.checkPatch(ctx) })

@@ -77,7 +77,7 @@ func (req *proveRequest) run(cmd *cobra.Command, name string) error {
 	ctx, done := prover.Share(ctx)
 	defer done()
 	if opts.Patch != nil {
-		if err := req.NotePatch(cmd, proof.CheckPatch(ctx, opts)); err != nil {
+		if err := req.NotePatch(cmd, prover.CheckPatch(ctx, opts)); err != nil {
 			return err
 		}
 	}

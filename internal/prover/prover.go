@@ -33,8 +33,13 @@ func Share(ctx context.Context) (shared context.Context, done func()) { return h
 // Check says why a finding is malformed. It runs nothing.
 func Check(finding proof.Finding) error { return check(finding) }
 
-// CheckPatch is [proof.CheckPatch], answered as a finding would be: the reason says whether the patch applies.
-func CheckPatch(ctx context.Context, opts proof.Options, extra engine.Options) proof.Result {
+// CheckPatch says why opts.Patch cannot be applied, or why that could not be tried. It runs no proof.
+func CheckPatch(ctx context.Context, opts proof.Options) error {
+	return checkPatch(ctx, opts, engine.Options{})
+}
+
+// AnswerPatch is [CheckPatch], answered as a finding would be: the reason says whether the patch applies.
+func AnswerPatch(ctx context.Context, opts proof.Options, extra engine.Options) proof.Result {
 	evidence := proof.Evidence{Reason: "the patch applies"}
 	if err := checkPatch(ctx, opts, extra); err != nil {
 		evidence.Reason = err.Error()

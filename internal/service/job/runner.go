@@ -137,7 +137,7 @@ func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
 			opts.Patch = j.Patch
 		}
 		if j.CheckPatch {
-			result = prover.CheckPatch(ctx, opts, extra)
+			result = prover.AnswerPatch(ctx, opts, extra)
 			return
 		}
 		result, suspect = prover.Prove(ctx, j.finding(), opts, extra)
