@@ -29,13 +29,16 @@ func (w *workspace) tryPatch(ctx context.Context, proof, benign *program, before
 	if benign != nil {
 		doubt = w.checkPatchedUse(ctx, benign)
 	}
-	const open = "the marker still appears"
+	open := "with the patch, the marker still appears"
+	if !after.marked {
+		open += ", and is then removed"
+	}
 	closed := "no marker appears and the proof ends as before"
 	switch {
-	case after.marked && doubt == "":
-		return FixOpen, w.evidence(after, "with the patch, "+open)
-	case after.marked:
-		doubt += "; and " + open
+	case after.glimpsed && doubt == "":
+		return FixOpen, w.evidence(after, open)
+	case after.glimpsed:
+		return FixOpen, w.evidence(after, open+"; and "+doubt)
 	case doubt != "":
 	case benign != nil:
 		doubt, closed = after.hindrance(before), "no marker appears and poc.benign still passes"
@@ -65,10 +68,16 @@ func (t trial) hindrance(before trial) string {
 		})
 	})
 	t.Denied = t.Denied && (len(t.Denials) > 0 || t.DenialSource != confine.SourceKernel)
-	if !t.Denied && t.outlasted(before) {
-		return ""
+	// A proof that used to exit may only have been slowed down, so it needs longer.
+	waited := t.outlasted(before) && (before.unfinished() || t.lasted >= before.ample())
+	if reason := t.undecided(); reason != "" && (t.Denied || !waited) {
+		return reason
 	}
-	return t.undecided()
+	// A message that quotes the marker's name shows that the attack arrived, and was taken for data.
+	if sign := t.printedBreakage(); sign != "" && sign != before.printedBreakage() && !strings.Contains(sign, marker) {
+		return "no marker appears, but the proof no longer runs properly: " + sign
+	}
+	return ""
 }
 
 // checkUnbroken looks for signs of a broken target, for want of benign code to try it with.

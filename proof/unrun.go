@@ -15,6 +15,8 @@ var signsOfNotRunning = sync.OnceValue(func() []*regexp.Regexp {
 	for _, pattern := range []string{
 		// Shells, and programs that start others.
 		`^(\S+: (?:(?:line )?\d+: )(?:.*: )?(?:[Ss]yntax error|unexpected EOF|Bad substitution|.*bad substitution|Illegal option).*)`,
+		`^(` + stem + `\.sh: (?:line )?\d+: .*(?:conditional |operator expected|delimited by end-of-file|unbound variable|parameter not set|can't cd to ).*)`,
+		`^(\S*xargs: .*: No such file or directory)`,
 		`^(\S*sh: .*: (?:not found|No such file or directory|Permission denied))$`,
 		`^(\S+: (?:line )?\d+: .*: not found)$`,
 		`^(\S*sh: \d+: (?:\.: )?(?:cannot open|Can't open) .*)`,
@@ -22,21 +24,23 @@ var signsOfNotRunning = sync.OnceValue(func() []*regexp.Regexp {
 		`^(\S*env: .*: No such file or directory)`,
 		// Python. A file that does not parse is named with no function.
 		`^  File "[^<].*", line \d+\n(?:    .*\n)*((?:Syntax|Indentation|Tab)Error: .*)`,
-		`\A  File "<.*", line \d+\n(?:    .*\n)*((?:Syntax|Indentation|Tab)Error: .*)`,
+		`(?:\A|^\S.*\n)  File "<.*", line \d+\n(?:    .*\n)*((?:Syntax|Indentation|Tab)Error: .*)`,
 		`^(SyntaxError: (?:Non-UTF-8|encoding problem|source code).*)`,
 		`^(.*(?:No module named |ImportError: |cannot import name |: can't open file ).*)`,
 		`, in _execute_child\n(?:    .*\n)*(\w+Error: .*)`,
-		stem + `\.py", line \d+, in .*\n(?:    .*\n)*(NameError: .*)`,
+		// The last frame is the proof's own: its file, or the only frame of "python -c".
+		`(?:` + stem + `\.py|^Traceback .*\n  File "<\w+>)", line \d+, in .*\n(?:    .*\n)*` +
+			`((?:NameError:|UnboundLocalError:|AttributeError: module|TypeError: \S+\(\) (?:missing|takes|got)) .*)`,
 		// Node. Its own loader throws for a file that does not parse.
 		`^(SyntaxError\b.*)\n(?:.*\n){0,8}?    at (?:wrapSafe|internalCompileFunction|compileSourceTextModule|makeContextifyScript|\S*(?:moduleStrategy|[iI]nstantiate)) `,
 		`^(.*(?:Cannot find (?:module|package) |ERR_REQUIRE_ESM|ERR_UNKNOWN_BUILTIN_MODULE|ERR_UNKNOWN_FILE_EXTENSION|ERR_UNSUPPORTED_DIR_IMPORT|ERR_PACKAGE_PATH_NOT_EXPORTED|ERR_DLOPEN_FAILED).*)`,
 		`^(.*\bspawn(?:Sync)? .* (?:ENOENT|EACCES).*)`,
-		`^(ReferenceError: .*)\n(?:[^ \n].*\n)?    at (?:[^(\n]*\()?[^(\n]*` + stem + `\.[cm]js:`,
+		`^(ReferenceError: .*|TypeError: .* is not a (?:function|constructor))\n(?:[^ \n].*\n)?    at (?:[^(\n]*\()?[^(\n]*(?:` + stem + `\.[cm]js|\[eval\]|\[stdin\]):`,
 		// Go, as a proof and as a command in one.
 		`^(.*(?:executable file not found in|fork/exec .*: (?:no such file|permission denied|exec format)).*)`,
 		`^(\S+\.go:\d+:\d+: (?:syntax error|undefined: |no required module|cannot find |package .* is not in ).*)`,
 		// What else a shell proof is likely to call.
-		`^(.*(?:Can't locate \S+ in @INC|cannot load such file --|Could not find or load main class|PHP Parse error).*)`,
+		`^(.*(?:Can't locate \S+ in @INC|cannot load such file --|Could not find or load main class|PHP Parse error|aborted due to compilation errors).*)`,
 	} {
 		signs = append(signs, regexp.MustCompile("(?m)"+pattern))
 	}
@@ -52,6 +56,14 @@ const (
 // breakage quotes a sign that the proof never got as far as its attack, or is
 // empty. A proof can print what it likes, so this may only take a verdict away.
 func (t trial) breakage() string {
+	sign := t.printedBreakage()
+	if sign == "" && (exitedWith(t.Result, exitNotFound) || exitedWith(t.Result, exitNotExecutable)) {
+		return fmt.Sprintf("exit code %d is a shell's for a program that it cannot start", *t.ExitCode)
+	}
+	return sign
+}
+
+func (t trial) printedBreakage() string {
 	const searched = 64 << 10 // At each end of a stream.
 	for _, stream := range [][]byte{t.Stderr, t.Stdout} {
 		if len(stream) > 2*searched {
@@ -62,9 +74,6 @@ func (t trial) breakage() string {
 				return fmt.Sprintf("%.200s", strings.TrimSpace(string(match[1])))
 			}
 		}
-	}
-	if exitedWith(t.Result, exitNotFound) || exitedWith(t.Result, exitNotExecutable) {
-		return fmt.Sprintf("exit code %d is a shell's for a program that it cannot start", *t.ExitCode)
 	}
 	return ""
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/confine/confine"
+	"github.com/confine/confine/internal/findings"
 )
 
 // try leaves the tier empty if the runs decide nothing.
@@ -39,7 +40,7 @@ func (w *workspace) try(ctx context.Context, backend confine.Backend) Result {
 	doubt := first.undecided()
 	if doubt == "" && !first.marked {
 		if sign := first.breakage(); sign != "" {
-			doubt = "the proof did not run properly: " + sign + w.lack()
+			doubt = findings.RanImproperly + sign + w.lack()
 		}
 	}
 	if doubt == "" && benign != nil {
@@ -114,6 +115,8 @@ func (t trial) undecided() string {
 		return mishap(t.Result)
 	case t.marked:
 		return ""
+	case t.glimpsed:
+		return "the marker appeared and was then removed; a proof must leave it"
 	case t.Denied:
 		return "blocked, and no marker appeared: " + firstRefusal(t.Result)
 	case t.unbuilt:
