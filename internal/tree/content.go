@@ -33,7 +33,9 @@ func copyContent(dst, src *os.File) error {
 	if err != nil {
 		return err
 	}
+	var copied int64
 	err = eachExtent(src, info.Size(), func(start, end int64) error {
+		copied = end
 		for _, file := range []*os.File{src, dst} {
 			if _, err := file.Seek(start, io.SeekStart); err != nil {
 				return err
@@ -42,10 +44,10 @@ func copyContent(dst, src *os.File) error {
 		_, err := io.CopyN(dst, src, end-start)
 		return err
 	})
-	if err != nil {
+	if err != nil || copied == info.Size() {
 		return err
 	}
-	return dst.Truncate(info.Size())
+	return dst.Truncate(info.Size()) // The file ends in a hole.
 }
 
 // Digest identifies the content of a regular file. It is the SHA-256 of the

@@ -184,7 +184,8 @@ func CopyFile(to *os.Root, toName string, from *os.Root, fromName string) error 
 		return err
 	}
 	defer src.Close()
-	dst, err := to.OpenFile(toName, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	// The last flag spares Go four system calls, which would set and clear it.
+	dst, err := to.OpenFile(toName, os.O_WRONLY|os.O_CREATE|os.O_EXCL|nonblocking, 0o600)
 	if err != nil {
 		return err
 	}
