@@ -38,7 +38,7 @@ func (w *workspace) tryPatch(ctx context.Context, proof, benign *program, before
 	case after.glimpsed && doubt == "":
 		return FixOpen, w.evidence(after, open)
 	case after.glimpsed:
-		return FixOpen, w.evidence(after, open+"; and "+doubt)
+		return FixUnknown, w.evidence(after, open+"; and "+doubt)
 	case doubt != "":
 	case benign != nil:
 		doubt, closed = after.hindrance(before), "no marker appears and poc.benign still passes"

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/confine/confine"
-	"github.com/confine/confine/internal/findings"
 )
 
 // try leaves the tier empty if the runs decide nothing.
@@ -40,7 +39,7 @@ func (w *workspace) try(ctx context.Context, backend confine.Backend) Result {
 	doubt := first.undecided()
 	if doubt == "" && !first.marked {
 		if sign := first.breakage(); sign != "" {
-			doubt = findings.RanImproperly + sign + w.lack()
+			doubt = "the proof did not run properly: " + sign + w.lack()
 		}
 	}
 	if doubt == "" && benign != nil {

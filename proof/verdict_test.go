@@ -136,7 +136,7 @@ func TestBenignCode(t *testing.T) {
 		{"a right patch that raises", exploit, benign, refuses + flawed, proof.TierProven, proof.FixClosed},
 		{"a patch that breaks quietly", exploit, benign, "true\n", proof.TierProven, proof.FixUnknown},
 		{"a patch that misses", exploit, benign, "true\n" + flawed, proof.TierProven, proof.FixOpen},
-		{"a patch that misses and breaks", exploit, benign, flawed + "echo more\n", proof.TierProven, proof.FixOpen},
+		{"a patch that misses and breaks", exploit, benign, flawed + "echo more\n", proof.TierProven, proof.FixUnknown},
 		{"a patch that removes the marker", exploit, benign, flawed + "test \"$1\" = hi || { sleep 1; rm PROVEN; }\n", proof.TierProven, proof.FixOpen},
 		{"a proof that removes its marker", exploit + "; sleep 1; rm PROVEN", "", "true\n", static, ""},
 		{"a patch that takes away what the proof calls", "say() { sh app.sh \"$1\"; }; . ./app.sh; say '$(touch PROVEN)'", benign, "unset -f say\n" + flawed, proof.TierProven, proof.FixUnknown},

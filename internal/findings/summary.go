@@ -15,13 +15,10 @@ const (
 	Undecided = "undecided"
 )
 
-// RanImproperly begins the reason for a proof that started and never got as far as its attack.
-const RanImproperly = "the proof did not run properly: "
-
 // Summary counts the answers of a batch.
 type Summary struct {
 	Total, Malformed int
-	// Proofs counts the findings that came with a proof, and Ran those whose proof started and was not broken.
+	// Proofs counts the findings that came with a proof, and Ran those whose proof started.
 	Proofs, Ran int
 	// Ambiguous counts the proofs of Batch.PoCs that have a finding and were not attached to it.
 	Ambiguous int
@@ -72,7 +69,7 @@ func (s *Summary) add(answer Object) {
 	reason, fixReason := cell(evidence.Text("reason"), 400), cell(answer.Object(KeyFixEvidence).Text("reason"), 400)
 	if hasProof(answer) {
 		s.Proofs++
-		if string(evidence.Get("ran")) == "true" && !strings.HasPrefix(reason, RanImproperly) {
+		if string(evidence.Get("ran")) == "true" {
 			s.Ran++
 		} else {
 			s.NotRun = cmp.Or(s.NotRun, reason)
