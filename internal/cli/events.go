@@ -9,11 +9,15 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/report/printable"
 )
+
+// readerPatience is how long a reader of events may keep confine waiting after the run.
+const readerPatience = time.Second
 
 // eventFile is where --events writes.
 type eventFile struct {
@@ -23,6 +27,8 @@ type eventFile struct {
 	// failure gets the first error, or nil after the last event.
 	failure chan error
 	failed  bool
+	// working is set during work that no reader can hold up, which for a large result is long.
+	working atomic.Bool
 }
 
 // openEvents checks the path as that of a report is. The file is new, so that
@@ -83,11 +89,15 @@ func (e *eventFile) add(event confine.Event) {
 		return
 	}
 	file, err := e.open()
+	e.working.Store(true)
+	defer e.working.Store(false)
 	var line []byte
 	if err == nil {
 		line, err = eventLine(event)
 	}
 	if err == nil {
+		info, statErr := file.Stat()
+		e.working.Store(statErr == nil && info.Mode().IsRegular())
 		_, err = file.Write(line)
 	}
 	e.failed = err != nil
@@ -113,18 +123,25 @@ func eventLine(event confine.Event) ([]byte, error) {
 }
 
 // finish gives a slow reader a moment more.
-func (e *eventFile) finish() error {
-	const patience = time.Second
+func (e *eventFile) finish(patience time.Duration) error {
+	const step = 10 * time.Millisecond
 	if e == nil {
 		return nil
 	}
-	select {
-	case err := <-e.failure:
-		if err == nil {
-			return nil
+	for {
+		select {
+		case err := <-e.failure:
+			if err == nil {
+				return nil
+			}
+			return eventsError(e.path, err)
+		case <-time.After(step):
 		}
-		return eventsError(e.path, err)
-	case <-time.After(patience):
-		return eventsError(e.path, errors.New("its reader did not take the last events"))
+		if !e.working.Load() {
+			patience -= step
+		}
+		if patience < 0 && len(e.failure) == 0 {
+			return eventsError(e.path, errors.New("its reader did not take the last events"))
+		}
 	}
 }

@@ -119,7 +119,7 @@ func run(ctx context.Context, flags *runflags.Flags, args []string) error {
 		return result
 	})
 	status := deliver(result, request.JSON, report, live)
-	if err := events.finish(); err != nil {
+	if err := events.finish(readerPatience); err != nil {
 		display.Error(os.Stderr, err)
 	}
 	return status
