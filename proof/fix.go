@@ -74,8 +74,10 @@ func (t trial) hindrance(before trial) string {
 		return reason
 	}
 	// A message that quotes the marker's name shows that the attack arrived, and was taken for data.
-	if sign := t.printedBreakage(); sign != "" && sign != before.printedBreakage() && !strings.Contains(sign, marker) {
-		return "no marker appears, but the proof no longer runs properly: " + sign
+	for _, sign := range t.newBreakage(before) {
+		if !strings.Contains(sign, marker) {
+			return "no marker appears, but the proof no longer runs properly: " + sign
+		}
 	}
 	return ""
 }
@@ -113,6 +115,9 @@ func compareRuns(before, after, control trial) string {
 		if bytes.Contains(after.Stderr, []byte(sign)) && !bytes.Contains(before.Stderr, []byte(sign)) {
 			return fmt.Sprintf(reported, strings.TrimPrefix(sign, ": "))
 		}
+	}
+	if signs := after.newBreakage(before); len(signs) > 0 {
+		return fmt.Sprintf(reported, signs[0])
 	}
 	if sign := after.breakage(); sign != "" && before.breakage() == "" {
 		return fmt.Sprintf(reported, sign)

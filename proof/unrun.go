@@ -3,6 +3,7 @@ package proof
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -56,24 +57,36 @@ const (
 // breakage quotes a sign that the proof never got as far as its attack, or is
 // empty. A proof can print what it likes, so this may only take a verdict away.
 func (t trial) breakage() string {
-	sign := t.printedBreakage()
-	if sign == "" && (exitedWith(t.Result, exitNotFound) || exitedWith(t.Result, exitNotExecutable)) {
+	if signs := t.printedBreakage(); len(signs) > 0 {
+		return signs[0]
+	}
+	if exitedWith(t.Result, exitNotFound) || exitedWith(t.Result, exitNotExecutable) {
 		return fmt.Sprintf("exit code %d is a shell's for a program that it cannot start", *t.ExitCode)
 	}
-	return sign
+	return ""
 }
 
-func (t trial) printedBreakage() string {
+// newBreakage lists the signs that t printed and before did not. It ignores numbers, as a patch moves lines.
+func (t trial) newBreakage(before trial) []string {
+	number := regexp.MustCompile(`\b\d+\b`)
+	old := map[string]bool{}
+	for _, sign := range before.printedBreakage() {
+		old[number.ReplaceAllString(sign, "")] = true
+	}
+	return slices.DeleteFunc(t.printedBreakage(), func(sign string) bool { return old[number.ReplaceAllString(sign, "")] })
+}
+
+func (t trial) printedBreakage() (signs []string) {
 	const searched = 64 << 10 // At each end of a stream.
 	for _, stream := range [][]byte{t.Stderr, t.Stdout} {
 		if len(stream) > 2*searched {
 			stream = fmt.Appendf(nil, "%s\n%s", stream[:searched], stream[len(stream)-searched:])
 		}
 		for _, sign := range signsOfNotRunning() {
-			if match := sign.FindSubmatch(stream); match != nil {
-				return fmt.Sprintf("%.200s", strings.TrimSpace(string(match[1])))
+			for _, match := range sign.FindAllSubmatch(stream, -1) {
+				signs = append(signs, fmt.Sprintf("%.200s", strings.TrimSpace(string(match[1]))))
 			}
 		}
 	}
-	return ""
+	return signs
 }

@@ -140,6 +140,8 @@ func TestBenignCode(t *testing.T) {
 		{"a patch that removes the marker", exploit, benign, flawed + "test \"$1\" = hi || { sleep 1; rm PROVEN; }\n", proof.TierProven, proof.FixOpen},
 		{"a proof that removes its marker", exploit + "; sleep 1; rm PROVEN", "", "true\n", static, ""},
 		{"a patch that takes away what the proof calls", "say() { sh app.sh \"$1\"; }; . ./app.sh; say '$(touch PROVEN)'", benign, "unset -f say\n" + flawed, proof.TierProven, proof.FixUnknown},
+		{"the same after an old complaint", "no_such; say() { sh app.sh \"$1\"; }; . ./app.sh; say '$(touch PROVEN)'", benign, "unset -f say\n" + flawed, proof.TierProven, proof.FixUnknown},
+		{"a right patch beside an old complaint", "no_such; " + exploit, benign, refuses + flawed, proof.TierProven, proof.FixClosed},
 		{"a right patch that quotes the attack", exploit, benign, `test "$1" = hi || exec "$1"` + "\n" + flawed, proof.TierProven, proof.FixClosed},
 		{"a patch that delays the attack", exploit, benign, `test "$1" = hi || sleep 20` + "\n" + flawed, proof.TierProven, proof.FixUnknown},
 		{"the sandbox stops the attack", exploit, benign, "test $1 = hi || touch " + outside + "/new || exit\n" + flawed, proof.TierProven, proof.FixUnknown},
