@@ -3,6 +3,7 @@ package job
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/confine/confine"
@@ -78,12 +79,19 @@ func (j Job) finding() proof.Finding {
 
 // Failure is the result of a job that the workers have given up on.
 func (j Job) Failure(cause error) json.RawMessage {
-	if j.isCommand() {
-		result := Refusal(confine.ReasonInternal, cause)
-		result.Started, result.Stderr = true, nil // An earlier attempt may have begun.
-		return encode(result)
+	return j.abandoned(confine.ReasonInternal, cause, true) // An earlier attempt may have begun.
+}
+
+// abandoned answers in the shape that the job's own result would have.
+func (j Job) abandoned(code confine.ReasonCode, cause error, started bool) json.RawMessage {
+	if !j.isCommand() {
+		return prover.Decline(j.finding(), cause).JSON
 	}
-	return prover.Decline(j.finding(), cause).JSON
+	result := Refusal(code, cause)
+	if started {
+		result.Started, result.Stderr = true, nil
+	}
+	return encode(result)
 }
 
 // Refusal is the result of a command that did not reach confine.Run.
@@ -94,4 +102,15 @@ func Refusal(code confine.ReasonCode, cause error) confine.Result {
 func encode(result confine.Result) json.RawMessage {
 	text, _ := json.Marshal(result) // A result holds nothing that can fail.
 	return text
+}
+
+// Canceled is the result of a job that its client has withdrawn. started says
+// that a worker may have begun it.
+func (j Job) Canceled(started bool) json.RawMessage {
+	return j.abandoned(confine.ReasonCanceled, errors.New("the job was canceled"), started)
+}
+
+// Refused is the result of a job that this process cannot begin.
+func (j Job) Refused(code confine.ReasonCode, cause error) json.RawMessage {
+	return j.abandoned(code, cause, false)
 }
