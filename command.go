@@ -156,6 +156,11 @@ type Limits struct {
 	MaxOpenFiles int64
 	// MaxOutput is how much of each captured stream is kept. The default is 8 MiB.
 	MaxOutput int64
+	// MaxTotalOutput is how much standard output and error may carry together,
+	// captured or not. Passing it ends the run. There is no default.
+	MaxTotalOutput int64
+	// MaxStack is the stack of each process. The default is the caller's, and it may be higher than that.
+	MaxStack int64
 }
 
 // Backend names a way of confining a command.

@@ -50,6 +50,7 @@ func resultFrom(r engine.Result) Result {
 }
 
 func explanationFrom(e engine.Explanation, limits Limits) Explanation {
+	limits.MaxStack = cmp.Or(limits.MaxStack, engine.OwnStack())
 	limit.FillDefaults(&limits)
 	return Explanation{
 		Backend: Backend(e.Backend), Rules: convertEach(e.Rules, ruleFrom), Env: list(e.Env), Limits: limits,

@@ -84,6 +84,7 @@ const (
 	FeatureMaxMemory       Feature = "maxMemory"
 	FeatureMaxCPU          Feature = "maxCpu"
 	FeatureMaxAddressSpace Feature = "maxAddressSpace"
+	FeatureMaxStack        Feature = "maxStack"
 	FeatureTreeKill        Feature = "treeKill"
 	FeatureDenialReports   Feature = "denialReports"
 	FeatureProtectGit      Feature = "protectGit"

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/confine/confine/internal/config/limit"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/engine"
 )
@@ -29,8 +30,8 @@ type Session struct {
 // failure. The session lasts until [Session.Close], or until ctx is done.
 //
 // cmd.Args, Stdin and Signals are not used. Stdout and Stderr receive what processes
-// write after their command has ended, and OnEvent hears of their denials. Limits.Timeout
-// and MaxOutput are the defaults for each command. The other limits cover the whole session.
+// write after their command has ended, and OnEvent hears of their denials. Limits.Timeout,
+// MaxOutput and MaxTotalOutput are the defaults for each command. The other limits cover the whole session.
 func Open(ctx context.Context, cmd Command) *Session {
 	return extension{}.Open(ctx, cmd, extension{}.Run)
 }
@@ -57,8 +58,8 @@ func (e extension) Open(ctx context.Context, cmd Command, run func(context.Conte
 // time-out or a cancellation kills all that this command has started, and nothing else.
 //
 // cmd.Env is merged over the session's, and an empty Dir is the session's. Of Policy and
-// Limits, a command may set PassFDs, Timeout and MaxOutput. The rest of them, Root and
-// Backend must be zero or as they were given to [Open].
+// Limits, a command may set PassFDs, Timeout, MaxOutput and MaxTotalOutput. The rest of
+// them, Root and Backend must be zero or as they were given to [Open].
 func (s *Session) Run(ctx context.Context, cmd Command) Result {
 	return extension{}.RunIn(ctx, s, cmd, engine.Options{})
 }
@@ -88,9 +89,11 @@ func (e extension) RunIn(ctx context.Context, s *Session, cmd Command, opts engi
 func (s *Session) adapt(cmd *Command) *plan.Failure {
 	own, policy, limits := &s.opening, cmd.Policy, cmd.Limits
 	policy.PassFDs = own.Policy.PassFDs
-	cmd.Limits.Timeout = cmp.Or(limits.Timeout, own.Limits.Timeout)
-	cmd.Limits.MaxOutput = cmp.Or(limits.MaxOutput, own.Limits.MaxOutput)
-	limits.Timeout, limits.MaxOutput = 0, 0
+	for _, row := range limit.Rows {
+		if row.PerCommand() {
+			*row.In(&cmd.Limits), *row.In(&limits) = cmp.Or(*row.In(&limits), *row.In(&own.Limits)), 0
+		}
+	}
 	var fixed string
 	switch {
 	case cmd.Root != "" && cmd.Root != own.Root:
@@ -140,8 +143,8 @@ func (s *Session) ending() (result Result, ended bool) {
 		return *copyOf(s.result), true
 	}
 	why := "it was closed"
-	if limit := slices.IndexFunc(s.result.Denials, Denial.endsRun); limit >= 0 {
-		why = "it reached the limit " + s.result.Denials[limit].Target
+	if at := slices.IndexFunc(s.result.Denials, Denial.endsRun); at >= 0 {
+		why = "it reached the limit " + s.result.Denials[at].Target
 	} else if s.result.Reason != nil {
 		why = s.result.Reason.Message
 	} else if s.result.Signal != nil || *s.result.ExitCode != 0 {

@@ -62,6 +62,7 @@ while time.process_time() < 0.6: pass'`},
 	{name: "processes", flag: "--max-procs", given: "--max-procs 4", script: `sleep 0.3 | cat | cat | cat | cat`},
 	{name: "file size", flag: "--max-file-size", given: "--max-file-size 1M", script: `head -c 1500K /dev/zero >big`},
 	{name: "address space", flag: "--max-address-space", given: "--max-address-space 256M", script: `python3 -c 'import mmap; mmap.mmap(-1, 300 << 20)'`},
+	{name: "output", flag: "--max-total-output", given: "--max-total-output 1K", script: `seq 400`},
 	{name: "open files", flag: "--max-open-files", given: "--max-open-files 32", script: `python3 -c 'files = [open("/dev/null") for _ in range(40)]'`},
 }
 

@@ -58,6 +58,8 @@ export interface Policy {
   maxAddressSpace: Size;
   maxOpenFiles: number;
   maxOutput: Size;
+  maxTotalOutput: Size;
+  maxStack: Size;
   observe: "all" | "exact" | "writes" | "off";
   tolerate: OneOrMore<string>;
   backend: Backend;

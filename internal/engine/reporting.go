@@ -6,5 +6,5 @@ import (
 )
 
 func newLedger(p *plan.Plan) *report.Ledger {
-	return &report.Ledger{Tolerate: p.Tolerate, Limits: p.Limits}
+	return &report.Ledger{Tolerate: p.Tolerate, Limits: p.Limits, CommandLimits: p.CommandLimits}
 }

@@ -194,6 +194,9 @@ func planFor(name Backend, req *resolve.Request, host backend.Host, strict bool)
 	if failure != nil && failure.NeedsNamespaces {
 		failure.Hint = doctor.StepToNamespaces(doctor.Gather())
 	}
+	if failure == nil && !stackFits(p.Limits.Stack) {
+		p.Unsupported = append(p.Unsupported, plan.MaxStack)
+	}
 	if failure == nil && strict && len(p.Unsupported) > 0 {
 		failure = plan.Fail(plan.Unavailable, "refused by --strict: not enforceable here: %s", joinFeatures(p.Unsupported)).
 			WithHint(`lift what is named, or see "confine doctor"`)
@@ -241,7 +244,7 @@ func (r *run) execute(ctx context.Context, name Backend, p *plan.Plan, setupTime
 		var cut [2]bool
 		result.Stdout, cut[0] = stdout.take()
 		result.Stderr, cut[1] = stderr.take()
-		result.Truncated = cut[0] || cut[1]
+		result.Truncated = cut[0] || cut[1] || report.OutputCut
 		result.Warnings = append(result.Warnings, r.changedFiles()...)
 		result.Warnings = append(result.Warnings, stragglerWarnings(report.Stragglers)...)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/confine/confine/internal/config/limit"
 	"github.com/confine/confine/internal/core/plan"
 	"github.com/confine/confine/internal/report/hint"
 )
@@ -28,7 +29,8 @@ type Ledger struct {
 	// Expected are attempts that are harmless in this run.
 	Expected []Harmless
 	// Limits are the run's. They give the hints for the limits that it reaches.
-	Limits plan.Limits
+	Limits        plan.Limits
+	CommandLimits plan.CommandLimits
 	// OnNew, if not nil, gets each denial when it is first recorded, one at a time.
 	OnNew func(plan.Denial)
 
@@ -77,7 +79,7 @@ func (l *Ledger) add(d plan.Denial, used *int, room int) {
 	d.Tolerated = d.Tolerated || tolerates(l.Tolerate, d) ||
 		slices.ContainsFunc(l.Expected, func(h Harmless) bool { return h.Op == d.Op && Match(h.Glob, d.Target) })
 	if d.Op == plan.OpLimit {
-		d.Hint = limitHint(l.Limits, plan.Feature(d.Target))
+		d.Hint = limitHint(limit.Bounds{Limits: l.Limits, CommandLimits: l.CommandLimits}, plan.Feature(d.Target))
 	}
 	if len(d.Target) > maxTarget {
 		d.Target, d.Hint = d.Target[:maxTarget], ""

@@ -9,7 +9,7 @@ import (
 )
 
 // limitHint doubles a limit that a run reached.
-func limitHint(l plan.Limits, name plan.Feature) string {
+func limitHint(l limit.Bounds, name plan.Feature) string {
 	if name == plan.TmpfsSize {
 		name, l.Memory = plan.MaxMemory, l.TmpfsSize()
 	}
@@ -17,7 +17,7 @@ func limitHint(l plan.Limits, name plan.Feature) string {
 	if !known {
 		return ""
 	}
-	twice := 2 * min(*row.InBounds(&limit.Bounds{Limits: l}), math.MaxInt64/2)
+	twice := 2 * min(*row.InBounds(&l), math.MaxInt64/2)
 	if row.Unit == limit.Time {
 		return "--" + row.Flag + " " + time.Duration(twice).String()
 	}

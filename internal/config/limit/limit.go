@@ -40,6 +40,8 @@ var Rows = []Row{
 	{plan.MaxAddressSpace, "max-address-space", "MaxAddressSpace", "AddressSpace", Size, 0, false, "address space of each process"},
 	{plan.MaxOpenFiles, "max-open-files", "MaxOpenFiles", "OpenFiles", Count, 0, false, "descriptors of each process"},
 	{"maxOutput", "max-output", "MaxOutput", "Output", Size, 8 << 20, true, "how much of each captured stream is kept (default %s)"},
+	{plan.MaxTotalOutput, "max-total-output", "MaxTotalOutput", "TotalOutput", Size, 0, true, "both output streams together; passing it ends the run"},
+	{plan.MaxStack, "max-stack", "MaxStack", "Stack", Size, 0, true, "stack of each process, below or above your own"},
 }
 
 // Named returns the row of a limit.
@@ -58,6 +60,12 @@ func Served() []Row {
 
 // Usage is the row's line of help.
 func (r Row) Usage() string { return strings.Replace(r.Help, "%s", r.Unit.Format(r.Default), 1) }
+
+// PerCommand reports whether each command of a session has the limit to itself.
+func (r Row) PerCommand() bool {
+	_, found := reflect.TypeFor[plan.CommandLimits]().FieldByName(r.Bound)
+	return found
+}
 
 // In returns the limit's place in a *confine.Limits, which this package cannot name.
 func (r Row) In(limits any) *int64 { return field(limits, r.Field) }
@@ -92,7 +100,7 @@ func ForPlan(limits any) (Bounds, *plan.Failure) {
 		if value < 0 {
 			return Bounds{}, plan.Fail(plan.Invalid, "the limit %s is negative", r.Field).WithHint("confine.Unlimited lifts a limit")
 		}
-		if value != units.None {
+		if value != units.None || r.Name == plan.MaxStack { // Without a bound, a stack keeps the caller's.
 			*r.InBounds(&b) = value
 		}
 	}

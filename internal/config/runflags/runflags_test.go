@@ -27,7 +27,7 @@ func TestEveryFlagReachesItsField(t *testing.T) {
 	got, err := resolve(t, Options{Root: true}, `--root r --dir d --env A=1,2 --scratch --write w --write w2 --read r --protect p --hide h
 		--read-scope system --private-tmp --allow-device dev --allow-host a.example:8443 --allow-port 80 --publish 81 --allow-socket s
 		--allow-network --timeout 1.5 --max-cpu 2m --max-memory 1.5g --max-procs 7 --max-file-size none --max-address-space 2G
-		--max-open-files 9 --max-output 10 --observe writes --tolerate /t/* --backend landlock --strict`)
+		--max-open-files 9 --max-output 10 --max-total-output 11 --max-stack 1M --observe writes --tolerate /t/* --backend landlock --strict`)
 	want := confine.Command{
 		Root: "r", Dir: "d", Env: []string{"A=1,2"}, Backend: confine.BackendLandlock,
 		Policy: confine.Policy{
@@ -39,7 +39,7 @@ func TestEveryFlagReachesItsField(t *testing.T) {
 		},
 		Limits: confine.Limits{
 			Timeout: 1500 * time.Millisecond, MaxCPU: 2 * time.Minute, MaxMemory: 3 << 29, MaxProcs: 7,
-			MaxFileSize: confine.Unlimited, MaxAddressSpace: 2 << 30, MaxOpenFiles: 9, MaxOutput: 10,
+			MaxFileSize: confine.Unlimited, MaxAddressSpace: 2 << 30, MaxOpenFiles: 9, MaxOutput: 10, MaxTotalOutput: 11, MaxStack: 1 << 20,
 		},
 	}
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {

@@ -29,16 +29,20 @@ func rlimits(l plan.Limits, running int) []rlimit {
 	}
 	add(unix.RLIMIT_FSIZE, l.FileSize, 0)
 	add(unix.RLIMIT_NOFILE, l.OpenFiles, 0)
+	add(unix.RLIMIT_STACK, l.Stack, 0)
 	add(unix.RLIMIT_CPU, int64(math.Ceil(l.CPU.Seconds())), 0)
 	add(unix.RLIMIT_NPROC, l.Procs, int64(running))
 	return limits
 }
 
-// lower raises neither bound, as macOS may refuse a soft limit that the hard one allows.
+// lower raises no bound but the stack's, as macOS may refuse a soft limit that the hard one allows.
 func (r rlimit) lower() error {
 	var now syscall.Rlimit
 	if err := syscall.Getrlimit(r.Resource, &now); err != nil {
 		return err
+	}
+	if r.Resource == unix.RLIMIT_STACK {
+		now.Cur = now.Max
 	}
 	return syscall.Setrlimit(r.Resource, &syscall.Rlimit{Cur: min(r.Value, now.Cur), Max: min(r.Value, now.Max)})
 }

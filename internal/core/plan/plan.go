@@ -224,8 +224,8 @@ type Guards struct {
 
 // CommandLimits holds the bounds that the supervisor keeps for one command. Zero is no bound.
 type CommandLimits struct {
-	Timeout time.Duration
-	Output  int64
+	Timeout             time.Duration
+	Output, TotalOutput int64
 }
 
 // Limits holds the bounds of a sandbox. Zero is no bound.
@@ -233,6 +233,8 @@ type Limits struct {
 	CPU                               time.Duration
 	Memory, Procs                     int64
 	FileSize, AddressSpace, OpenFiles int64
+	// Stack may be above the caller's. The largest value stands for as much as the host allows.
+	Stack int64
 	// ProcsByRlimit has the kernel count processes, where no tracer does.
 	ProcsByRlimit bool
 }
@@ -248,6 +250,8 @@ const (
 	MaxFileSize     Feature = "maxFileSize"
 	MaxAddressSpace Feature = "maxAddressSpace"
 	MaxOpenFiles    Feature = "maxOpenFiles"
+	MaxStack        Feature = "maxStack"
+	MaxTotalOutput  Feature = "maxTotalOutput"
 	TmpfsSize       Feature = "tmpfsSize"
 	TreeKill        Feature = "treeKill"
 	DenialReports   Feature = "denialReports"

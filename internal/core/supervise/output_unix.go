@@ -28,6 +28,7 @@ type output struct {
 	*streams
 	ours, theirs *os.File
 	to, tap      io.Writer
+	quota        *quota
 	shared       bool
 	// atEnd, if not nil, is called if the command ends the stream while it runs.
 	atEnd func()
@@ -151,6 +152,12 @@ func (o *output) move(fd int) error {
 		return errEnded
 	}
 	o.moved += int64(n)
+	if allowed := o.quota.take(n); allowed < n {
+		o.fail(errTooMuchOutput)
+		if n = allowed; n == 0 {
+			return nil
+		}
+	}
 	if o.tap != nil {
 		_, _ = o.tap.Write(o.buffer[:n]) // It only looks.
 	}

@@ -33,7 +33,7 @@ func isStandardTerminal(fd int) bool {
 // widen readies a stream that has turned out to be busy.
 func (o *output) widen(fd int) {
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, largeBuffer) // A narrow pipe works too.
-	if file, _ := o.to.(*os.File); file != nil && o.tap == nil && isPipe(file) {
+	if file, _ := o.to.(*os.File); file != nil && o.tap == nil && o.quota == nil && isPipe(file) {
 		o.direct = file
 		withFD(file, func(to int) {
 			if size, _ := unix.FcntlInt(uintptr(to), unix.F_GETPIPE_SZ, 0); size < largeBuffer {

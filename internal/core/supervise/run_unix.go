@@ -64,11 +64,14 @@ func Run(ctx context.Context, job *Job) Report {
 	}
 	delivered := streams.finish(end)
 	ranItsCourse := report.Started && report.Exited && delivered
+	if report.OutputCut = streams.total.passed(); report.OutputCut {
+		job.Denied(plan.LimitHit(plan.MaxTotalOutput))
+	}
 	var failure streamFailure
 	switch cause := context.Cause(end); {
 	case errors.As(cause, &failure):
 		report.Failure = plan.Fail(plan.Internal, "%v", cause)
-	case cause == nil, ranItsCourse, report.Failure != nil && report.Failure.Code == plan.Canary:
+	case cause == nil, ranItsCourse, errors.Is(cause, errTooMuchOutput), report.Failure != nil && report.Failure.Code == plan.Canary:
 	case errors.Is(cause, ErrClosed) && report.Started:
 		report.Exited, report.Code, report.Signal = report.Failure == nil, 0, 0
 	case errors.Is(cause, errSlowSetup):

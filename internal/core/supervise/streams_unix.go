@@ -28,6 +28,8 @@ type streams struct {
 	// snapshots stand in for inputs that are regular files.
 	snapshots []*snapshot
 	outputs   []*output
+	// total is nil if the output has no bound.
+	total *quota
 	// fail ends the run.
 	fail func(error)
 	// dead is done once the tree is.
@@ -61,17 +63,21 @@ func openStreams(job *Job, fail func(error)) (s *streams, err error) {
 			return s, err
 		}
 	}
+	if job.Plan.TotalOutput != 0 {
+		s.total = &quota{limit: job.Plan.TotalOutput}
+	}
+	counted := s.total != nil // Only what crosses a pipe can be counted.
 	shared := sameDestination(job.Stdout, job.Stderr)
 	for i, w := range []io.Writer{job.Stdout, job.Stderr} {
 		fd, tap := i+1, []io.Writer{nil, job.ErrorText}[i]
 		switch file, _ := w.(*os.File); {
-		case file != nil && file == job.Terminal:
+		case file != nil && file == job.Terminal && !counted:
 			s.files[fd] = file
-		case isNull(file) && tap == nil:
+		case isNull(file) && tap == nil && !counted:
 		case fd == 2 && shared && tap == nil:
 			s.files[2] = s.files[1] // One pipe keeps their order.
 		default:
-			s.files[fd], err = s.addOutput(&output{to: w, tap: tap, shared: shared, number: fd, leftover: job.Leftover})
+			s.files[fd], err = s.addOutput(&output{to: w, tap: tap, quota: s.total, shared: shared, number: fd, leftover: job.Leftover})
 			if err != nil {
 				return s, err
 			}

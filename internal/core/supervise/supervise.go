@@ -47,6 +47,8 @@ type Job struct {
 type Report struct {
 	plan.Outcome
 	TimedOut bool
+	// OutputCut says that the output passed the plan's TotalOutput.
+	OutputCut bool
 	// Stalled says that the failure is set-up outlasting SetupTime.
 	Stalled bool
 	Wall    time.Duration

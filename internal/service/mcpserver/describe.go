@@ -31,8 +31,8 @@ func (t *tools) runTool() requestTool {
 			" in a shell, lives on: reach it in later calls, read its output with logs, and stop it with kill."
 		// The other limits cover the whole session.
 		maps.DeleteFunc(input.Properties, func(key string, _ *jsonschema.Schema) bool {
-			_, isLimit := limit.Named(plan.Feature(key))
-			return isLimit && key != "timeout" && key != "maxOutput"
+			row, isLimit := limit.Named(plan.Feature(key))
+			return isLimit && !row.PerCommand()
 		})
 	}
 	return requestTool{input: input, Tool: &mcp.Tool{

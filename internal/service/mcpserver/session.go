@@ -43,7 +43,7 @@ func (s *sharedSandbox) run(ctx context.Context, cmd confine.Command) confine.Re
 	session := s.current()
 	result := session.Run(ctx, confine.Command{
 		Args: cmd.Args, Dir: cmd.Dir, Stdin: cmd.Stdin, Stdout: cmd.Stdout, Stderr: cmd.Stderr,
-		Limits: confine.Limits{Timeout: cmd.Limits.Timeout, MaxOutput: cmd.Limits.MaxOutput},
+		Limits: confine.Limits{Timeout: cmd.Limits.Timeout, MaxOutput: cmd.Limits.MaxOutput, MaxTotalOutput: cmd.Limits.MaxTotalOutput},
 	}, engine.Options{})
 	if ctx.Err() != nil {
 		return result // Nobody reads it, so any news is left for the next call.

@@ -59,6 +59,8 @@ class Policy(TypedDict, total=False):
     max_address_space: Limit | None
     max_open_files: Limit | None
     max_output: Limit | None
+    max_total_output: Limit | None
+    max_stack: Limit | None
     observe: Literal["all", "exact", "writes", "off"] | None
     tolerate: Texts | None
     backend: Backend | None

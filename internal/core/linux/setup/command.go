@@ -3,6 +3,7 @@
 package setup
 
 import (
+	"math"
 	"strings"
 	"sync"
 	"syscall"
@@ -174,6 +175,9 @@ func lowerLimit(s *forkvm.Script, resource int, to int64) {
 	limit := unix.Rlimit{Max: unix.RLIM_INFINITY}
 	_ = unix.Getrlimit(resource, &limit) // Unknown, the ceiling makes the call itself fail.
 	value := min(uint64(to), limit.Max)
+	if to == math.MaxInt64 { // A C library would give each thread a stack of that size.
+		value = limit.Max
+	}
 	s.Call(unix.SYS_PRLIMIT64, num(0), num(resource), s.Words(value, value))
 }
 
@@ -185,6 +189,7 @@ func setLimits(s *forkvm.Script, p *plan.Plan) {
 	lower(unix.RLIMIT_NOFILE, p.Limits.OpenFiles)
 	lower(unix.RLIMIT_FSIZE, p.Limits.FileSize)
 	lower(unix.RLIMIT_AS, p.Limits.AddressSpace)
+	lower(unix.RLIMIT_STACK, p.Limits.Stack)
 	if p.Limits.ProcsByRlimit {
 		ours := int64(1) // the reaper
 		if p.Network.Granted() {

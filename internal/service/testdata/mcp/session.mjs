@@ -14,7 +14,7 @@ const logs = async () => (await call("logs")).structuredContent;
 // No tool or argument names a grant, or a limit that covers the whole session.
 const { tools } = await client.listTools();
 assert.deepEqual(Object.fromEntries(tools.filter(({ name }) => name !== "prove").map((tool) => [tool.name, Object.keys(tool.inputSchema.properties).sort()])),
-  { logs: [], run: ["args", "dir", "maxOutput", "stdin", "stdinBase64", "timeout"] });
+  { logs: [], run: ["args", "dir", "maxOutput", "maxTotalOutput", "stdin", "stdinBase64", "timeout"] });
 for (const key of ["allowHosts", "allowPorts", "env", "root", "maxMemory"]) {
   assert.ok((await sh("touch widened", { [key]: "1" })).isError);
   assert.ok((await call("logs", { [key]: "1" })).isError);
