@@ -107,7 +107,9 @@ func TestEachLimitReachesAPlaceOfItsOwnInThePlan(t *testing.T) {
 	for _, row := range limit.Rows {
 		var limits confine.Limits
 		for _, other := range limit.Rows {
-			*other.In(&limits) = confine.Unlimited
+			if other.Default != 0 {
+				*other.In(&limits) = confine.Unlimited
+			}
 		}
 		*row.In(&limits) = 7
 		bounds, failure := limit.ForPlan(&limits)
