@@ -123,7 +123,7 @@ func (n *node) listen() (string, error) {
 
 // join returns what the HTTP routes need, with a worker unless there are to be no jobs.
 func (n *node) join(ctx context.Context, q *queue.Queue, natsPorts func() []int, token string) (cfg api.Config, err error) {
-	cfg = api.Config{Token: token, Queue: q, Metrics: n.metrics, Log: n.log}
+	cfg = api.Config{Token: token, Queue: q, Metrics: n.metrics, Log: n.log, TempFile: n.dir.TempFile}
 	if n.jobs == 0 {
 		return cfg, nil
 	}

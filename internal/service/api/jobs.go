@@ -6,8 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
-	"time"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/service/job"
@@ -15,143 +13,149 @@ import (
 	"github.com/confine/confine/internal/service/schema"
 )
 
-const (
-	maxBody = 8 << 20
-	// maxPending bounds the POST requests under way on each route, and so their memory.
-	maxPending = 256
-)
-
-// door admits the requests of one route.
-type door struct {
-	keys    []string
-	pending chan struct{}
-}
-
+// jobs serves the routes under /v1. Whatever waits for a client is small, or in
+// a spool, or in the queue. Whatever is large and in memory holds a place in
+// running, unpacking or canceling, and no such place is held while a client is awaited.
 type jobs struct {
 	Config
-	runs, submissions door
-	running           chan struct{}
+	// serving ends when the server is told to stop.
+	serving                       context.Context
+	uploads, answers              *spools
+	running, unpacking, canceling gate
+	waiters, readers              gate
 }
 
-func newJobs(cfg Config) *jobs {
-	run, finding := schema.Get(schema.RunRequest), schema.Get(schema.FindingRequest)
+func newJobs(serving context.Context, cfg Config) *jobs {
 	j := &jobs{
-		Config:      cfg,
-		runs:        door{schema.Keys(run), make(chan struct{}, maxPending)},
-		submissions: door{schema.Keys(run, finding), make(chan struct{}, maxPending)},
+		Config: cfg, serving: serving,
+		uploads: &spools{create: cfg.TempFile, limit: maxSpooled}, answers: &spools{create: cfg.TempFile, limit: maxSpooled},
+		unpacking: make(gate, 1), canceling: make(gate, 2),
+		waiters: make(gate, maxWaiters), readers: make(gate, maxReaders),
 	}
 	if cfg.Worker != nil {
-		j.running = make(chan struct{}, cfg.Worker.Jobs)
+		j.running = make(gate, cfg.Worker.Jobs)
 	}
 	return j
 }
 
-// admit calls handle with the request, or refuses it.
-func (d door) admit(w http.ResponseWriter, r *http.Request, handle func(job.Job)) {
-	const tooLarge = "the body is larger than 8 MiB"
-	if r.ContentLength > maxBody {
-		turnAway(w, http.StatusRequestEntityTooLarge, tooLarge)
-		return
-	}
-	select {
-	case d.pending <- struct{}{}:
-		defer func() { <-d.pending }()
-	default:
-		turnAway(w, http.StatusTooManyRequests, "too many requests are under way")
-		return
-	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
-	switch {
-	case len(body) > maxBody:
-		turnAway(w, http.StatusRequestEntityTooLarge, tooLarge)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		turnAway(w, http.StatusRequestTimeout, "the body took too long to arrive")
-	case err != nil:
-		turnAway(w, http.StatusBadRequest, "read the body: "+err.Error())
-	default:
-		if req, err := job.Parse(body, d.keys); err != nil {
-			refuse(w, http.StatusBadRequest, err.Error())
-		} else {
-			handle(job.New(req))
-		}
+func (j *jobs) routes() map[string]http.HandlerFunc {
+	run, finding := schema.Get(schema.RunRequest), schema.Get(schema.FindingRequest)
+	return map[string]http.HandlerFunc{
+		"POST /v1/runs":        j.admit(withKeys(schema.Keys(run)), j.run),
+		"POST /v1/jobs":        j.admit(withKeys(schema.Keys(run, finding)), j.submit),
+		"GET /v1/jobs/{id}":    j.handler(j.status),
+		"DELETE /v1/jobs/{id}": j.handler(j.cancel),
 	}
 }
 
-func (j *jobs) run(w http.ResponseWriter, r *http.Request) {
-	j.runs.admit(w, r, func(next job.Job) {
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // It fails only if the client has gone.
-		result, err := j.runNow(r.Context(), next)
-		if err != nil {
-			j.fail(w, r, err)
-			return
-		}
-		reply(w, http.StatusOK, result)
-	})
+func withKeys(keys []string) func([]byte) (job.Request, error) {
+	return func(body []byte) (job.Request, error) { return job.Parse(body, keys) }
 }
 
-// runNow spares a run the queue's writes, unless this process runs nothing itself.
-func (j *jobs) runNow(ctx context.Context, next job.Job) (json.RawMessage, error) {
+// run spares a run the queue's writes, unless this process runs nothing itself.
+func (j *jobs) run(w http.ResponseWriter, r *http.Request, u upload) error {
+	takeTime(w)
 	if j.Worker == nil {
-		body, err := next.Encode()
-		if err != nil {
-			return nil, err
-		}
-		return j.Queue.Try(ctx, body)
+		return j.runElsewhere(w, r, u)
 	}
-	select {
-	case j.running <- struct{}{}:
-		defer func() { <-j.running }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	// A bad request is refused now, and not when its turn to run comes.
+	if err := j.unpack(r.Context(), u, func(job.Job) error { return nil }); err != nil {
+		return err
 	}
+	answer := j.answers.open()
+	defer answer.close()
+	if err := j.runHere(r.Context(), u, answer); errors.Is(err, errSpoolFull) {
+		// A 429 would say that nothing has run.
+		return refusal{http.StatusServiceUnavailable, "the run has ended, but too many large answers wait to be read"}
+	} else if err != nil {
+		return err
+	}
+	begin(w, http.StatusOK, answer.size)
+	_, _ = io.Copy(w, answer.reader()) // The stated length tells a client that it is cut short.
+	return nil
+}
+
+func (j *jobs) runHere(ctx context.Context, u upload, answer io.Writer) error {
+	if err := j.running.enter(ctx); err != nil {
+		return err
+	}
+	defer j.running.leave()
+	next, err := u.job()
+	if err != nil {
+		return err
+	}
+	u.close()
+	if _, err := answer.Write(j.outcome(ctx, next)); err != nil {
+		return err
+	}
+	_, err = io.WriteString(answer, "\n")
+	return err
+}
+
+func (j *jobs) outcome(ctx context.Context, next job.Job) json.RawMessage {
 	if err := j.Worker.CheckPorts(ctx); err != nil {
-		return json.Marshal(job.Refusal(confine.ReasonUnavailable, err))
+		return next.Refused(confine.ReasonUnavailable, err)
 	}
 	outcome := j.Worker.Runner.Do(ctx, next, "")
 	j.Log.Info("run done", "outcome", outcome.Verdict)
-	return outcome.JSON, nil
+	return outcome.JSON
 }
 
-func (j *jobs) submit(w http.ResponseWriter, r *http.Request) {
-	j.submissions.admit(w, r, func(next job.Job) {
-		id := queue.NewID()
+func (j *jobs) runElsewhere(w http.ResponseWriter, r *http.Request, u upload) error {
+	id, err := j.enqueue(r.Context(), u)
+	if err != nil {
+		return err
+	}
+	progress, err := j.Queue.Wait(r.Context(), id, nil)
+	if err != nil {
+		_ = j.withdraw(r.Context(), id) // A job that stays runs for nobody, and its result expires.
+		return err
+	}
+	j.sendStored(w, r, "", progress.Result, "\n")
+	return nil
+}
+
+func (j *jobs) submit(w http.ResponseWriter, r *http.Request, u upload) error {
+	takeTime(w)
+	id, err := j.enqueue(r.Context(), u)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Location", "/v1/jobs/"+string(id))
+	reply(w, http.StatusAccepted, map[string]queue.ID{"id": id})
+	return nil
+}
+
+func (j *jobs) enqueue(ctx context.Context, u upload) (queue.ID, error) {
+	defer u.close()
+	id := queue.NewID()
+	return id, j.unpack(ctx, u, func(next job.Job) error {
 		body, err := next.Encode()
-		if err == nil {
-			err = j.Queue.Submit(r.Context(), id, body)
-		}
 		if err != nil {
-			j.fail(w, r, err)
-			return
+			return err
 		}
-		w.Header().Set("Location", "/v1/jobs/"+string(id))
-		reply(w, http.StatusAccepted, map[string]queue.ID{"id": id})
+		return j.Queue.Submit(ctx, id, body)
 	})
 }
 
-func (j *jobs) status(w http.ResponseWriter, r *http.Request) {
-	id := queue.ID(r.PathValue("id"))
-	state, result, err := j.Queue.Status(r.Context(), id)
-	if err != nil {
-		j.fail(w, r, err)
-		return
-	}
-	reply(w, http.StatusOK, struct {
-		ID     queue.ID        `json:"id"`
-		State  queue.State     `json:"state"`
-		Result json.RawMessage `json:"result"`
-	}{id, state, result})
-}
-
-func (j *jobs) fail(w http.ResponseWriter, r *http.Request, err error) {
-	switch {
-	case errors.Is(err, queue.ErrUnknown):
-		refuse(w, http.StatusNotFound, err.Error())
-	case errors.Is(err, queue.ErrFull):
-		refuse(w, http.StatusTooManyRequests, err.Error())
-	case r.Context().Err() != nil:
-		refuse(w, http.StatusServiceUnavailable, "the server is stopping") // Or nobody is left to read it.
-	default:
-		j.Log.Warn("request failed", "route", r.Pattern, "error", err)
-		refuse(w, http.StatusServiceUnavailable, err.Error())
+// handler answers with the error of a handle that has sent nothing.
+func (j *jobs) handler(handle func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		err := handle(w, r)
+		refused, isRefusal := errors.AsType[refusal](err)
+		switch {
+		case err == nil:
+		case isRefusal:
+			refuse(w, refused.code, refused.cause)
+		case errors.Is(err, queue.ErrUnknown):
+			refuse(w, http.StatusNotFound, err.Error())
+		case errors.Is(err, queue.ErrFull), errors.Is(err, errSpoolFull):
+			refuse(w, http.StatusTooManyRequests, err.Error())
+		case r.Context().Err() != nil:
+			refuse(w, http.StatusServiceUnavailable, "the server is stopping") // Or nobody is left to read it.
+		default:
+			j.Log.Warn("request failed", "route", r.Pattern, "error", err)
+			refuse(w, http.StatusServiceUnavailable, err.Error())
+		}
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -30,6 +32,9 @@ const (
 	idleTime     = time.Minute
 )
 
+// maxScrapers bounds the requests for metrics that are under way.
+const maxScrapers = 64
+
 // Config is what the routes need.
 type Config struct {
 	Token string
@@ -38,6 +43,8 @@ type Config struct {
 	Worker  *worker.Worker
 	Metrics *prometheus.Registry
 	Log     *slog.Logger
+	// TempFile makes a file without a name, for a large body.
+	TempFile func() (*os.File, error)
 }
 
 // NewMonitor returns a server with /healthz and /metrics alone. If there is no
@@ -51,24 +58,34 @@ func NewServer(cfg Config) (*http.Server, error) {
 	if cfg.Token == "" {
 		return nil, errors.New("serve HTTP: no token")
 	}
-	mux, jobs := cfg.monitor(), newJobs(cfg)
+	mux := cfg.monitor()
+	server := cfg.server(mux)
+	serving, stop := context.WithCancel(context.Background())
+	server.RegisterOnShutdown(stop)
 	mux.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) { send(w, http.StatusOK, schema.OpenAPI) })
 	requests := promauto.With(cfg.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "confined_http_requests_total", Help: "Requests to the API, by route and status code.",
 	}, []string{"route", "code"})
-	for route, handler := range map[string]http.HandlerFunc{
-		"POST /v1/runs": jobs.run, "POST /v1/jobs": jobs.submit, "GET /v1/jobs/{id}": jobs.status,
-	} {
+	for route, handler := range newJobs(serving, cfg).routes() {
 		mux.Handle(route, promhttp.InstrumentHandlerCounter(requests.MustCurryWith(prometheus.Labels{"route": route}), cfg.guard(handler)))
 	}
 	cfg.Metrics.MustRegister(queueCollector{cfg.Queue, prometheus.NewDesc("confined_queue_jobs", "Jobs in the queue, by state.", []string{"state"}, nil)})
-	return cfg.server(mux), nil
+	return server, nil
 }
 
 func (c Config) monitor() *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", c.health)
-	metrics := promhttp.HandlerFor(c.Metrics, promhttp.HandlerOpts{})
+	// A compressor would cost each slow reader far more than the text does.
+	scrape, scrapers := promhttp.HandlerFor(c.Metrics, promhttp.HandlerOpts{DisableCompression: true}), make(gate, maxScrapers)
+	var metrics http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !scrapers.try() {
+			refuse(w, http.StatusTooManyRequests, "too many requests are under way")
+			return
+		}
+		defer scrapers.leave()
+		scrape.ServeHTTP(w, r)
+	})
 	if c.Token != "" {
 		metrics = c.guard(metrics)
 	}
@@ -76,9 +93,9 @@ func (c Config) monitor() *http.ServeMux {
 	return mux
 }
 
-func (c Config) server(handler http.Handler) *http.Server {
+func (c Config) server(mux *http.ServeMux) *http.Server {
 	return &http.Server{
-		Handler:           handler,
+		Handler:           drained(routed(mux)),
 		ReadHeaderTimeout: headerTime, ReadTimeout: transferTime, WriteTimeout: transferTime, IdleTimeout: idleTime,
 		MaxHeaderBytes: 16 << 10, ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
 	}
@@ -92,7 +109,7 @@ func (c Config) guard(next http.Handler) http.Handler {
 		got := sha256.Sum256([]byte(strings.TrimSpace(token)))
 		if !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="confined"`)
-			turnAway(w, http.StatusUnauthorized, `send the server's token as "Authorization: Bearer TOKEN"`)
+			refuse(w, http.StatusUnauthorized, `send the server's token as "Authorization: Bearer TOKEN"`)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -118,19 +135,6 @@ func (c Config) health(w http.ResponseWriter, _ *http.Request) {
 	reply(w, code, body)
 }
 
-// turnAway refuses a request without waiting for the rest of its body.
-func turnAway(w http.ResponseWriter, code int, cause string) {
-	w.Header().Set("Connection", "close")
-	refuse(w, code, cause)
-}
-
-func refuse(w http.ResponseWriter, code int, cause string) {
-	if code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable {
-		w.Header().Set("Retry-After", "1")
-	}
-	reply(w, code, map[string]string{"error": cause})
-}
-
 func reply(w http.ResponseWriter, code int, body any) {
 	var text bytes.Buffer
 	enc := json.NewEncoder(&text)
@@ -143,13 +147,23 @@ func reply(w http.ResponseWriter, code int, body any) {
 }
 
 func send(w http.ResponseWriter, code int, body []byte) {
-	// The client's time starts now, however long its run took. Both calls fail
-	// only if the client has gone.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTime))
+	begin(w, code, int64(len(body)))
+	_, _ = w.Write(body) // It fails only if the client has gone.
+}
+
+// begin sends the headers of a JSON answer. The client's time starts now,
+// however long its run took.
+func begin(w http.ResponseWriter, code int, size int64) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTime)) // It fails only if the client has gone.
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.FormatInt(size, 10))
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(code)
-	_, _ = w.Write(body)
+}
+
+// takeTime stops the client's clock until begin.
+func takeTime(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // It fails only if the client has gone.
 }
 
 // queueCollector asks the queue at each scrape, as every process changes it.

@@ -139,7 +139,7 @@ func (w *Worker) step(stop, ctx context.Context) bool {
 	if claim.Attempt > 1 {
 		w.retries.Inc()
 	}
-	j, outcome, err := w.attempt(ctx, claim)
+	j, outcome, err := unlessCanceled(ctx, claim, w.attempt)
 	if ctx.Err() != nil || err != nil && claim.Attempt < MaxAttempts {
 		log.Warn("job handed back", "error", errors.Join(err, ctx.Err()))
 		claim.Release()
