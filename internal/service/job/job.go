@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/confine/confine"
 	"github.com/confine/confine/internal/core/plan"
@@ -14,7 +15,26 @@ import (
 	"github.com/confine/confine/proof"
 )
 
-const version = 1
+// version is the newest format. A job that fits format 1 is stored in it, so
+// that an older worker can run it. That worker refuses any other.
+const version = 2
+
+// firstLimits are those of format 1.
+var firstLimits = []plan.Feature{"timeout", plan.MaxCPU, plan.MaxMemory, plan.MaxProcs, plan.MaxFileSize, "maxOutput"}
+
+func (r Request) format() int {
+	later := len(r.Env) > 0 || r.Collect != nil || r.Cases != nil
+	for _, file := range r.Files {
+		later = later || file.binary
+	}
+	for name := range r.Limits {
+		later = later || !slices.Contains(firstLimits, name)
+	}
+	if later {
+		return version
+	}
+	return 1
+}
 
 // Job is a request as the queue holds it. A finding and a patch are kept as
 // bytes, which encoding would otherwise respell.
@@ -29,13 +49,15 @@ type Job struct {
 	Problem string `json:"problem,omitempty"`
 	// CheckPatch asks only whether Patch applies. The answer's reason says why not.
 	CheckPatch bool `json:"checkPatch,omitempty"`
+	// Batch gives the shape of the answer, even if the request cannot be read.
+	Batch bool `json:"batch,omitempty"`
 	// Target names a shared target for the finding.
 	Target queue.ID `json:"target,omitempty"`
 }
 
 // New returns the job that carries req.
 func New(req Request) Job {
-	j := Job{Finding: req.Finding, Patch: []byte(req.Patch)}
+	j := Job{Finding: req.Finding, Patch: []byte(req.Patch), Batch: req.Cases != nil}
 	req.Finding, req.Patch = nil, ""
 	j.Request = req
 	return j
@@ -43,7 +65,7 @@ func New(req Request) Job {
 
 // Encode returns the job's stored form.
 func (j Job) Encode() ([]byte, error) {
-	j.Version = version
+	j.Version = j.Request.format()
 	return json.Marshal(j)
 }
 
@@ -63,7 +85,7 @@ func Decode(text []byte) (Job, error) {
 	if err == nil && stored.Request != nil {
 		err = json.Unmarshal(stored.Request, &j.Request)
 	}
-	if j.Version > version || err == nil && j.Version != version {
+	if j.Version > version || err == nil && j.Version < 1 {
 		return j, fmt.Errorf("the job has format version %d, and this worker knows %d", j.Version, version)
 	} else if err != nil {
 		return j, fmt.Errorf("read the job: %w", err)
@@ -90,6 +112,9 @@ func (j Job) abandoned(code confine.ReasonCode, cause error, started bool) json.
 	result := Refusal(code, cause)
 	if started {
 		result.Started, result.Stderr = true, nil
+	}
+	if j.Batch {
+		return batchFailure(result)
 	}
 	return encode(result)
 }

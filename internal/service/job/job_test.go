@@ -18,7 +18,7 @@ import (
 	"github.com/confine/confine/internal/service/schema"
 )
 
-var allKeys = schema.Keys(schema.Get(schema.RunRequest), schema.Get(schema.FindingRequest))
+var allKeys = schema.Keys(schema.Get(schema.RunRequest), schema.Get(schema.FindingRequest), schema.Get(schema.BatchRequest))
 
 var refused = map[string]string{
 	``:                              "not a JSON object",
@@ -113,7 +113,7 @@ func TestLimitsOnlyNarrow(t *testing.T) {
 
 func TestDecodeRefusesWhatALaterReleaseWrote(t *testing.T) {
 	for text, cause := range map[string]string{
-		`{"version":2,"request":{"args":["a"]},"new":1}`:     "version 2",
+		`{"version":3,"request":{"args":["a"]},"new":1}`:     "version 3",
 		`{"request":{"args":["a"]}}`:                         "version 0",
 		`{"version":1,"request":{"args":["a"],"maxDisk":1}}`: "maxDisk",
 	} {

@@ -3,6 +3,8 @@ package job
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +22,7 @@ import (
 	"github.com/confine/confine/proof"
 )
 
-// Request asks for one command or one proof. It has no way to name a root or a grant.
+// Request asks for one command, one batch or one proof. It has no way to name a root or a grant.
 type Request struct {
 	Args        []string `json:"args,omitempty"`
 	Stdin       string   `json:"stdin,omitempty"`
@@ -28,9 +30,14 @@ type Request struct {
 	// Dir is the working folder, which only the MCP server offers.
 	Dir string `json:"dir,omitempty"`
 	// Files fills the root of a command, or is the target of a finding.
-	Files   map[string]string `json:"files,omitempty"`
-	Finding json.RawMessage   `json:"finding,omitempty"`
-	Patch   string            `json:"patch,omitempty"`
+	Files   Files `json:"files,omitempty"`
+	Env     Env   `json:"env,omitempty"`
+	Collect Globs `json:"collect,omitzero"`
+	// Cases make it a batch, in which Args and Limits are those of each case.
+	Build   *Build          `json:"build,omitempty"`
+	Cases   Cases           `json:"cases,omitempty"`
+	Finding json.RawMessage `json:"finding,omitempty"`
+	Patch   string          `json:"patch,omitempty"`
 	Limits
 }
 
@@ -42,16 +49,9 @@ func Parse(body []byte, keys []string) (Request, error) {
 	if !utf8.Valid(body) {
 		return Request{}, errors.New("the request is not UTF-8")
 	}
-	body = text.Decode(body)
-	if err := checkKeys(body, keys); err != nil {
+	req, err := decode("request", text.Decode(body), keys)
+	if err != nil {
 		return Request{}, err
-	}
-	var req Request
-	if err := json.Unmarshal(body, &req); err != nil {
-		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			return Request{}, fmt.Errorf("%s: want %s, got %s", wrong.Field, describe(wrong.Type), wrong.Value)
-		}
-		return Request{}, fmt.Errorf("stdinBase64: %w", err) // The syntax is checked, and no other key can fail.
 	}
 	if string(req.Finding) == "null" {
 		req.Finding = nil
@@ -59,25 +59,39 @@ func Parse(body []byte, keys []string) (Request, error) {
 	return req, req.validate()
 }
 
+func decode(what string, body []byte, keys []string) (req Request, err error) {
+	if err := checkKeys(what, body, keys); err != nil {
+		return req, err
+	}
+	err = json.Unmarshal(body, &req)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return req, fmt.Errorf("%s: want %s, got %s", wrong.Field, describe(wrong.Type), wrong.Value)
+	}
+	if _, bare := err.(base64.CorruptInputError); bare { //nolint:errorlint // One that is wrapped names its key already.
+		return req, fmt.Errorf("stdinBase64: %w", err)
+	}
+	return req, err
+}
+
 func describe(t reflect.Type) string {
 	switch {
 	case t.Kind() == reflect.Map:
-		return "an object from paths to strings"
-	case t == reflect.TypeFor[[]string]():
+		return "an object from names to strings"
+	case t == reflect.TypeFor[[]string](), t == reflect.TypeFor[Globs]():
 		return "a list of strings"
 	}
 	return "a string"
 }
 
 // checkKeys is stricter than the decoder, which ignores case, and reads a null
-// argument or file as an empty one.
-func checkKeys(body []byte, keys []string) error {
-	members, err := text.Members("the request", body)
+// argument or variable as an empty one.
+func checkKeys(what string, body []byte, keys []string) error {
+	members, err := text.Members("the "+what, body)
 	for _, m := range members {
 		if !slices.Contains(keys, m.Key) {
-			return fmt.Errorf("unknown key %.40q: a request takes %s", m.Key, strings.Join(keys, ", "))
+			return fmt.Errorf("unknown key %.40q: a %s takes %s", m.Key, what, strings.Join(keys, ", "))
 		}
-		if (m.Key == "args" || m.Key == "files") && holdsNull(m.Value) {
+		if (m.Key == "args" || m.Key == "files" || m.Key == "env") && holdsNull(m.Value) {
 			return fmt.Errorf("%s: want strings, got null", m.Key)
 		}
 	}
@@ -98,33 +112,46 @@ func (r Request) validate() error {
 	if err := r.Check(); err != nil {
 		return err
 	}
-	if err := tree.CheckFiles(r.Files); err != nil {
+	if err := tree.CheckFiles(r.Files.contents()); err != nil {
 		return fmt.Errorf("files: %w", err)
 	}
 	if r.Finding != nil {
 		if r.Args != nil || r.Stdin != "" || r.StdinBase64 != nil {
 			return errors.New("a finding takes no args or stdin")
 		}
+		if r.Env != nil || r.Collect != nil || r.Build != nil || r.Cases != nil {
+			return errors.New("a finding takes no env, collect, build or cases: its variables go in poc.env")
+		}
 		if err := prover.Check(proof.Finding{JSON: r.Finding}); err != nil {
 			return fmt.Errorf("finding: %w", err)
 		}
 		return nil
 	}
+	if r.Patch != "" {
+		return cmp.Or(checkArgs(r.Args), errors.New("patch: only a finding takes one"))
+	}
+	return cmp.Or(checkArgs(r.Args), r.checkInput(), r.Env.check(), r.Collect.check(), r.checkBatch())
+}
+
+func checkArgs(args []string) error {
 	switch {
-	case len(r.Args) == 0 || r.Args[0] == "":
+	case len(args) == 0 || args[0] == "":
 		return ErrNoArgs
-	case slices.ContainsFunc(r.Args, func(arg string) bool { return strings.ContainsRune(arg, 0) }):
+	case slices.ContainsFunc(args, func(arg string) bool { return strings.ContainsRune(arg, 0) }):
 		return errors.New("args: an argument holds a NUL byte")
-	case r.Stdin != "" && r.StdinBase64 != nil:
-		return errors.New("give stdin or stdinBase64, not both")
-	case r.Patch != "":
-		return errors.New("patch: only a finding takes one")
 	}
 	return nil
 }
 
-// Command returns ceiling with the request's arguments, input and narrower
-// limits, and a warning for each limit that the ceiling holds lower.
+func (r Request) checkInput() error {
+	if r.Stdin != "" && r.StdinBase64 != nil {
+		return errors.New("give stdin or stdinBase64, not both")
+	}
+	return nil
+}
+
+// Command returns ceiling with the request's arguments, input, variables and
+// narrower limits, and a warning for each that the ceiling overrules.
 func (r Request) Command(ceiling confine.Command) (cmd confine.Command, warnings []string, err error) {
 	cmd = ceiling
 	cmd.Args = r.Args
@@ -134,7 +161,9 @@ func (r Request) Command(ceiling confine.Command) (cmd confine.Command, warnings
 		cmd.Stdin = bytes.NewReader(r.StdinBase64)
 	}
 	cmd.Limits, warnings, err = r.narrow(ceiling.Limits, confine.Limits{})
-	return cmd, warnings, err
+	var ignored []string
+	cmd.Env, ignored = r.Env.under(ceiling)
+	return cmd, append(warnings, ignored...), err
 }
 
 // Options is Command for a finding.

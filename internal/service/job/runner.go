@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +20,6 @@ import (
 	"github.com/confine/confine/internal/extended"
 	"github.com/confine/confine/internal/prover"
 	"github.com/confine/confine/internal/service/workdir"
-	"github.com/confine/confine/internal/tree"
 	"github.com/confine/confine/proof"
 )
 
@@ -45,9 +45,9 @@ func NewRunner(ceiling confine.Command, dir *workdir.Dir, log *slog.Logger, metr
 
 // Outcome is what became of a job.
 type Outcome struct {
-	// JSON is a confine.Result, or the answered finding.
+	// JSON is a confine.Result, the results of a batch, or the answered finding.
 	JSON json.RawMessage
-	// Verdict is the result's status, or a finding's execution tier, or "undecided".
+	// Verdict is the result's status, "batch" or "build failed", or a finding's execution tier, or "undecided".
 	Verdict string
 	// Suspect reports that the host, and not the job, may be at fault.
 	Suspect bool
@@ -58,10 +58,13 @@ type Outcome struct {
 func (r *Runner) Do(ctx context.Context, j Job, target string) Outcome {
 	began := time.Now()
 	var outcome Outcome
-	if j.isCommand() {
-		result := r.run(ctx, j.Request)
-		outcome = Outcome{encode(result), string(result.Status), hostAtFault(result.Reason)}
-	} else {
+	switch {
+	case j.Batch:
+		outcome = r.runBatch(ctx, j.Request)
+	case j.isCommand():
+		result, answer := r.run(ctx, j.Request)
+		outcome = Outcome{answer, string(result.Status), hostAtFault(result.Reason)}
+	default:
 		outcome = r.prove(ctx, j, target)
 	}
 	r.seconds.WithLabelValues(outcome.Verdict).Observe(time.Since(began).Seconds())
@@ -76,7 +79,7 @@ func hostAtFault(reason *confine.Reason) bool {
 
 // within calls use with a folder that holds files, and a ceiling that hides all
 // the other jobs.
-func (r *Runner) within(ctx context.Context, files map[string]string, use func(ceiling confine.Command, extra engine.Options)) error {
+func (r *Runner) within(ctx context.Context, files Files, use func(ceiling confine.Command, extra engine.Options)) error {
 	place, err := r.dir.Take(ctx)
 	if err != nil {
 		return err
@@ -93,7 +96,7 @@ func (r *Runner) within(ctx context.Context, files map[string]string, use func(c
 	if err != nil {
 		return err
 	}
-	if err := tree.WriteFiles(ceiling.Root, files); err != nil {
+	if err := files.write(ceiling.Root); err != nil {
 		return err
 	}
 	// A scratch folder, or a stand-in for /dev/shm, is the job's too, and other
@@ -102,20 +105,23 @@ func (r *Runner) within(ctx context.Context, files map[string]string, use func(c
 	return nil
 }
 
-func (r *Runner) run(ctx context.Context, req Request) (result confine.Result) {
+func (r *Runner) run(ctx context.Context, req Request) (result confine.Result, answer json.RawMessage) {
 	err := r.within(ctx, req.Files, func(ceiling confine.Command, extra engine.Options) {
 		cmd, warnings, err := req.Command(ceiling)
 		if err != nil {
 			result = Refusal(confine.ReasonInvalid, err)
+			answer = encode(result)
 			return
 		}
 		result = extended.Run(ctx, cmd, extra)
 		result.Warnings = append(result.Warnings, warnings...)
+		answer = withFiles(ctx, result, cmd.Root, req.Collect, math.MaxInt64, true)
 	})
 	if err != nil {
-		return Refusal(confine.ReasonSetup, err)
+		result = Refusal(confine.ReasonSetup, err)
+		answer = encode(result)
 	}
-	return result
+	return result, answer
 }
 
 func (r *Runner) prove(ctx context.Context, j Job, target string) Outcome {
@@ -156,7 +162,7 @@ var ErrCeiling = errors.New("no job could run with these flags")
 
 // Probe runs a command as a job would be run, and returns the backend that did it.
 func (r *Runner) Probe(ctx context.Context) (confine.Backend, error) {
-	result := r.run(ctx, Request{Args: []string{"/bin/sh", "-c", "exit 0"}, Limits: Limits{"timeout": "10s"}})
+	result, _ := r.run(ctx, Request{Args: []string{"/bin/sh", "-c", "exit 0"}, Limits: Limits{"timeout": "10s"}})
 	if result.Reason == nil {
 		return result.Backend, nil
 	}
