@@ -23,7 +23,7 @@ type requestTool struct {
 }
 
 func (t *tools) runTool() requestTool {
-	input := schema.Get(schema.RunRequest, "files")
+	input := schema.Get(schema.RunRequest, "files", "collect", "env")
 	input.Properties["dir"] = &jsonschema.Schema{Type: "string", Description: "The working folder: the root, or a folder in it. A relative path starts at the root."}
 	lasting := "Files in the root persist between calls; processes do not."
 	if t.Session {
@@ -40,7 +40,7 @@ func (t *tools) runTool() requestTool {
 		Description: "Runs one command in a sandbox and returns its output and a status. " + describe(t.Run) + " " + lasting +
 			" The status is blocked if the sandbox refused something: denials says what, and only the operator can allow it." +
 			" Long output loses its middle.",
-		OutputSchema: schema.Get(schema.Result), Annotations: &mcp.ToolAnnotations{OpenWorldHint: new(networked(t.Run.Policy))},
+		OutputSchema: schema.Get(schema.Result, "files"), Annotations: &mcp.ToolAnnotations{OpenWorldHint: new(networked(t.Run.Policy))},
 	}}
 }
 

@@ -20,9 +20,10 @@ var OpenAPI []byte
 // Name is the name of one of the description's schemas.
 type Name string
 
-// The schemas that the MCP tools share.
+// The schemas that the routes and the MCP tools read.
 const (
 	RunRequest     Name = "RunRequest"
+	BatchRequest   Name = "BatchRequest"
 	FindingRequest Name = "FindingRequest"
 	Result         Name = "Result"
 	Answer         Name = "Answer"
