@@ -26,6 +26,8 @@ const lease = 8 * time.Second
 
 type server struct {
 	node
+	// storage is nil unless the queue is embedded.
+	storage    *storage
 	natsListen string
 	backlog    int64
 	resultTTL  duration
@@ -92,6 +94,9 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 	defer release()
+	if err := s.awaitRoom(ctx, data); err != nil || ctx.Err() != nil {
+		return err
+	}
 	token, err := datadir.EnsureToken(s.http.tokenFile)
 	if err != nil {
 		return err
@@ -108,12 +113,18 @@ func (s *server) serve(ctx context.Context) error {
 	if err := s.dir.Refresh(); err != nil {
 		return err
 	}
-	q, err := queue.Create(ctx, conn, queue.Config{
-		Backlog: s.backlog, ResultTTL: time.Duration(s.resultTTL), Replicas: s.replicas, Lease: lease,
-		Server: serverName(data), Ports: s.ports,
-	})
+	create := func(ctx context.Context) (*queue.Queue, error) {
+		return queue.Create(ctx, conn, queue.Config{
+			Backlog: s.backlog, ResultTTL: time.Duration(s.resultTTL), Replicas: s.replicas, Lease: lease,
+			Server: serverName(data), Ports: s.ports,
+		})
+	}
+	q, err := create(ctx)
 	if err != nil {
 		return err
+	}
+	if s.storage != nil {
+		defer s.storage.tend(q, create)()
 	}
 	natsPorts := portsOf(conn)
 	if s.nats.URL == "" {
@@ -154,20 +165,24 @@ func (s *server) connect(data datadir.Dir) (conn *nats.Conn, address string, dis
 	if err != nil {
 		return nil, "", nil, err
 	}
-	embedded, err := broker.Start(cfg)
+	s.storage, err = openStorage(data, cfg)
 	if err != nil {
 		return nil, "", nil, err
 	}
+	embedded := s.storage.broker
 	s.ports = append(s.ports, embedded.Port())
 	err = data.SetNATSURL(embedded.URL())
 	if err == nil {
 		conn, err = embedded.Connect()
 	}
+	if err == nil {
+		err = queue.AnswerRoom(conn, s.storage.admit)
+	}
 	if err != nil {
 		embedded.Stop()
 		return nil, "", nil, err
 	}
-	return conn, embedded.URL(), func() { conn.Close(); embedded.Stop() }, nil
+	return conn, embedded.URL(), func() { conn.Close(); s.storage.close() }, nil
 }
 
 // lastAddress is the loopback port of the last start if it is free, so that
@@ -194,7 +209,7 @@ func (s *server) sweep(ctx context.Context, q *queue.Queue) {
 		if err := s.dir.Refresh(); err != nil {
 			s.log.Warn("this machine's workers may not know what to hide", "error", err)
 		}
-		if err := q.Sweep(ctx, queue.SweepGrace); err != nil && ctx.Err() == nil {
+		if err := errors.Join(q.Sweep(ctx, queue.SweepGrace), q.SweepFragments(ctx, queue.SweepGrace)); err != nil && ctx.Err() == nil {
 			s.log.Warn("abandoned inputs stay for now", "error", err)
 		}
 	}

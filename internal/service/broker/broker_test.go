@@ -13,8 +13,9 @@ func TestEmbeddedServerSyncsAndWantsItsToken(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer server.Stop()
-	if !server.nats.JetStreamConfig().SyncAlways || !strings.HasPrefix(server.nats.Addr().String(), "127.0.0.1:") {
-		t.Errorf("%+v at %v", server.nats.JetStreamConfig(), server.nats.Addr())
+	running := server.current.Load().nats
+	if !running.JetStreamConfig().SyncAlways || !strings.HasPrefix(running.Addr().String(), "127.0.0.1:") {
+		t.Errorf("%+v at %v", running.JetStreamConfig(), running.Addr())
 	}
 	for _, token := range []string{"right", "wrong", ""} {
 		conn, err := Dial(Remote{URL: server.URL(), Token: token}, log)

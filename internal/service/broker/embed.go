@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -30,12 +31,29 @@ type Config struct {
 
 // Server is a running embedded server.
 type Server struct {
+	current atomic.Pointer[instance]
+	cfg     Config
+	address *net.TCPAddr
+}
+
+// instance is NATS from one start to its stop.
+type instance struct {
 	nats *server.Server
-	cfg  Config
+	log  *logger
 }
 
 // Start starts a server that syncs every write before it answers.
 func Start(cfg Config) (*Server, error) {
+	s := &Server{cfg: cfg}
+	if err := s.open(); err != nil {
+		return nil, err
+	}
+	s.address = s.current.Load().nats.Addr().(*net.TCPAddr)
+	s.cfg.Listen = s.address.String()
+	return s, nil
+}
+
+func launch(cfg Config) (*instance, error) {
 	opts, err := options(cfg)
 	if err != nil {
 		return nil, err
@@ -49,7 +67,7 @@ func Start(cfg Config) (*Server, error) {
 	ns.Start()
 	for log.fatal.Load() == nil {
 		if ns.ReadyForConnections(100 * time.Millisecond) {
-			return &Server{ns, cfg}, nil
+			return &instance{ns, log}, nil
 		}
 	}
 	ns.Shutdown()
@@ -68,6 +86,7 @@ func options(cfg Config) (*server.Options, error) {
 		ServerName: "confined", Port: addr.Port, Authorization: cfg.Token, NoSigs: true,
 		JetStream: true, StoreDir: cfg.Dir, SyncAlways: true, DisableJetStreamBanner: true,
 		TLSConfig: cfg.TLS, TLSTimeout: 5,
+		JetStreamMaxStore: 1 << 60, // The default is a share of what happens to be free at the start.
 	}
 	if addr.IP != nil {
 		opts.Host = addr.IP.String()
@@ -79,7 +98,7 @@ func options(cfg Config) (*server.Options, error) {
 }
 
 // Port is the port that the server listens on.
-func (s *Server) Port() int { return s.nats.Addr().(*net.TCPAddr).Port }
+func (s *Server) Port() int { return s.address.Port }
 
 // URL is where a client on this machine finds the server.
 func (s *Server) URL() string {
@@ -87,7 +106,7 @@ func (s *Server) URL() string {
 	if s.cfg.TLS != nil {
 		scheme = "tls://"
 	}
-	if ip := s.nats.Addr().(*net.TCPAddr).IP; !ip.IsUnspecified() {
+	if ip := s.address.IP; !ip.IsUnspecified() {
 		host = ip.String()
 	}
 	return scheme + net.JoinHostPort(host, strconv.Itoa(s.Port()))
@@ -95,7 +114,7 @@ func (s *Server) URL() string {
 
 // Connect connects without the network.
 func (s *Server) Connect() (*nats.Conn, error) {
-	conn, err := nats.Connect("", append(clientOptions(s.cfg.Log), nats.InProcessServer(s.nats), nats.Token(s.cfg.Token))...)
+	conn, err := nats.Connect("", append(clientOptions(s.cfg.Log), nats.InProcessServer(s), nats.Token(s.cfg.Token))...)
 	if err != nil {
 		return nil, fmt.Errorf("connect to the embedded NATS: %w", err)
 	}
@@ -103,15 +122,17 @@ func (s *Server) Connect() (*nats.Conn, error) {
 }
 
 // Stop stops the server and waits for its files to close.
-func (s *Server) Stop() {
-	s.nats.Shutdown()
-	s.nats.WaitForShutdown()
+func (s *Server) Stop() { s.current.Load().stop() }
+
+func (i *instance) stop() {
+	i.nats.Shutdown()
+	i.nats.WaitForShutdown()
 }
 
-// logger passes the server's complaints to slog, and keeps the fatal one.
+// logger passes the server's complaints to slog, and keeps those that end its work.
 type logger struct {
-	log   *slog.Logger
-	fatal atomic.Pointer[string]
+	log               *slog.Logger
+	fatal, writeError atomic.Pointer[string]
 }
 
 func (l *logger) Fatalf(format string, v ...any) {
@@ -120,7 +141,16 @@ func (l *logger) Fatalf(format string, v ...any) {
 		l.log.Error(message)
 	}
 }
-func (l *logger) Errorf(format string, v ...any)  { l.log.Error(fmt.Sprintf(format, v...)) }
+
+// Errorf watches for a failed write, which NATS does not always report in any other way.
+func (l *logger) Errorf(format string, v ...any) {
+	message := fmt.Sprintf(format, v...)
+	if strings.Contains(strings.ToLower(message), "critical write error") {
+		l.writeError.CompareAndSwap(nil, &message)
+	}
+	l.log.Error(message)
+}
+
 func (l *logger) Warnf(format string, v ...any)   { l.log.Warn(fmt.Sprintf(format, v...)) }
 func (l *logger) Noticef(format string, v ...any) { l.log.Debug(fmt.Sprintf(format, v...)) }
 func (*logger) Debugf(string, ...any)             {}

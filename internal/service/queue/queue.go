@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -75,6 +77,10 @@ type Queue struct {
 	inputs, outputs jetstream.ObjectStore
 	workers         jetstream.Consumer
 	lease           time.Duration
+	health          health
+	// arriving counts the large jobs that were let in under admission, and are not stored yet.
+	admission sync.Mutex
+	arriving  atomic.Int64
 }
 
 // Create makes the queue, or brings an existing one in line with cfg.
@@ -127,6 +133,9 @@ func create(ctx context.Context, js jetstream.JetStream, cfg Config) error {
 		if _, err := js.CreateOrUpdateObjectStore(ctx, bucket); err != nil {
 			return err
 		}
+	}
+	if err := dropWorkersIfAhead(ctx, js); err != nil {
+		return err
 	}
 	// Workers bound redelivery themselves. JetStream's own bound would leave
 	// the job without a result.

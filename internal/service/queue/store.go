@@ -39,9 +39,11 @@ const (
 // than ErrFull it may have been stored, and is safe to submit again.
 func (q *Queue) Submit(ctx context.Context, id ID, body []byte) error {
 	if len(body) > maxInline {
-		if err := q.checkRoom(ctx); err != nil {
+		leave, err := q.admitLarge(ctx)
+		if err != nil {
 			return err
 		}
+		defer leave()
 	}
 	_, err := q.storeOnce(ctx, jobSubject+string(id), q.inputs, body)
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && strings.Contains(refusal.Description, "maximum messages") {
@@ -66,6 +68,13 @@ func (q *Queue) checkRoom(ctx context.Context) error {
 // storeOnce stores body under subject unless something is there already, and
 // reports whether it was first.
 func (q *Queue) storeOnce(ctx context.Context, subject string, bucket jetstream.ObjectStore, body []byte) (first bool, err error) {
+	reserve := int64(ResultReserve)
+	if bucket == q.inputs {
+		reserve = JobReserve
+	}
+	if _, err := q.askRoom(ctx, len(body), reserve); err != nil {
+		return false, err
+	}
 	msg := nats.NewMsg(subject)
 	var object string
 	if len(body) <= maxInline {
@@ -103,7 +112,7 @@ func load(ctx context.Context, bucket jetstream.ObjectStore, header nats.Header,
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTime)
 	defer cancel()
-	return bucket.GetBytes(ctx, object)
+	return awaitObject(ctx, func() ([]byte, error) { return bucket.GetBytes(ctx, object) })
 }
 
 // Status returns a job's state, and its result if it is done.
@@ -139,7 +148,7 @@ func (q *Queue) result(ctx context.Context, id ID) ([]byte, error) {
 	if err == nil {
 		body, err = load(ctx, q.outputs, msg.Header, msg.Data)
 	}
-	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrObjectNotFound) {
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		return nil, ErrUnknown
 	} else if err != nil {
 		return nil, fmt.Errorf("read the result: %w", err)
@@ -187,7 +196,7 @@ func (q *Queue) await(ctx context.Context, id ID, submit func() error) ([]byte, 
 			}
 		case <-poll.C:
 			state, result, err := q.Status(ctx, id)
-			if state == Done || errors.Is(err, ErrUnknown) || q.conn.IsClosed() {
+			if state == Done || errors.Is(err, ErrUnknown) || errors.Is(err, ErrMissing) || q.conn.IsClosed() {
 				return result, err
 			}
 		}

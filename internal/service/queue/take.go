@@ -67,8 +67,12 @@ func (c *Claim) Body(ctx context.Context) ([]byte, error) {
 // Finish stores the result, unless the job has one, and only then lets the job
 // go. It keeps trying until ctx ends, and reports whether this result was first.
 func (c *Claim) Finish(ctx context.Context, result []byte) (first bool, err error) {
+	defer c.queue.health.unstored.Delete(c)
 	err = c.queue.persist(ctx, func() (err error) {
 		first, err = c.queue.storeOnce(ctx, resultSubject+string(c.ID), c.queue.outputs, result)
+		if err != nil {
+			c.queue.health.unstored.Store(c, err)
+		}
 		return err
 	})
 	if err != nil {
