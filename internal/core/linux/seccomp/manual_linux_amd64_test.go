@@ -27,14 +27,21 @@ const (
 	remake     = "go test ./internal/core/linux/seccomp -run TestTheManual -update"
 	preface    = `# The system call filter
 
-This is every rule of the Linux filter on x86-64. arm64 has the same rules for the calls that it has. For each call, the
-first row that applies and whose condition holds decides. A call with no such row is allowed. A call of another
-architecture, or with a number above %d, fails with ENOSYS.
+This page lists every rule of the Linux filter on x86-64. arm64 has the same rules for the calls that it has.
+[how-it-works.md](how-it-works.md#the-filter-the-broker-and-the-reporter) describes the tracer and the listener.
 
-The page is generated from the filter's table. To remake it, run
-` + "`%s`" + `.
+The page is generated from the filter's rules. To remake it, run
+` + "`%[2]s`" + `.
 
-"Applies" names the settings that confine derives from the policy and the host:
+## Reading the rules
+
+- Calls that have the same rules are listed together. A row that names no call belongs to the calls above it.
+- The first of a call's rows that applies, and whose condition holds, decides. A call with no such row is allowed.
+- A call of another architecture, or with a number above %[1]d, fails with ENOSYS.
+- Arguments count from 0. A condition tests an argument's low 32 bits, unless it says "high".
+- A semicolon separates alternatives.
+
+The "Applies" column names settings that confine derives from the policy and the host:
 
 | Setting | Meaning |
 | --- | --- |
@@ -53,9 +60,9 @@ The page is generated from the filter's table. To remake it, run
 | Loopback | The run has an emulated network |
 | SocketsLandlock, SocketsBrokered, SocketsClosed | Landlock checks connections to socket files, or the tracer makes them, or neither can |
 
-Arguments count from 0. A condition tests an argument's low 32 bits, unless it says "high".
+## Rules
 
-| Call | Condition | Outcome | Applies | Reason |
+| Calls | Condition | Outcome | Applies | Reason |
 | --- | --- | --- | --- | --- |
 `
 )
@@ -191,6 +198,46 @@ func (r *row) outcome() string {
 	return outcomes[r.Do] + " (" + unix.ErrnoName(r.Errno) + ")"
 }
 
+// A line is one row of the page, without its call.
+type line struct{ condition, outcome, applies, reason string }
+
+// addLine joins neighbours that differ only in their conditions, which keeps the order of the rules.
+func addLine(lines []line, next line) []line {
+	if len(lines) > 0 {
+		last := &lines[len(lines)-1]
+		same := last.outcome == next.outcome && last.applies == next.applies && last.reason == next.reason
+		if same && last.condition != "" && next.condition != "" {
+			last.condition += "; or " + next.condition
+			return lines
+		}
+	}
+	return append(lines, next)
+}
+
+// tableOf writes the lines once for all the calls that have the same ones.
+func tableOf(lines map[string][]line) string {
+	var table strings.Builder
+	calls, written := slices.Sorted(maps.Keys(lines)), map[string]bool{}
+	for _, call := range calls {
+		if written[call] {
+			continue
+		}
+		var alike []string
+		for _, other := range calls {
+			if slices.Equal(lines[other], lines[call]) {
+				alike = append(alike, "`"+other+"`")
+				written[other] = true
+			}
+		}
+		heading := strings.Join(alike, ", ")
+		for _, l := range lines[call] {
+			fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", heading, l.condition, l.outcome, l.applies, l.reason)
+			heading = ""
+		}
+	}
+	return table.String()
+}
+
 // callNames reads the names from the source of x/sys, which has no table of them.
 func callNames(t *testing.T) map[int64]string {
 	dir, err := exec.Command(testenv.Tool(t, "go"), "list", "-f", "{{.Dir}}", "golang.org/x/sys/unix").Output()
@@ -216,7 +263,7 @@ func TestTheManualListsEveryRule(t *testing.T) {
 	rows := collectRows(settings, guards)
 	slices.SortStableFunc(rows, func(a, b *row) int { return strings.Compare(calls[a.Nr], calls[b.Nr]) })
 
-	page, written := fmt.Sprintf(preface, highestKnown, remake), map[*row]bool{}
+	lines, written := map[string][]line{}, map[*row]bool{}
 	var write func(*row)
 	write = func(r *row) {
 		if written[r] {
@@ -230,11 +277,12 @@ func TestTheManualListsEveryRule(t *testing.T) {
 			t.Fatalf("the rule %+v lacks a reason, a described outcome or a named call", *r.Rule)
 		}
 		reason := strings.ToUpper(r.Why[:1]) + r.Why[1:]
-		page += fmt.Sprintf("| `%s` | %s | %s | %s | %s |\n", calls[r.Nr], r.condition(), r.outcome(), r.applies(settings, names), reason)
+		lines[calls[r.Nr]] = addLine(lines[calls[r.Nr]], line{r.condition(), r.outcome(), r.applies(settings, names), reason})
 	}
 	for _, r := range rows {
 		write(r)
 	}
+	page := fmt.Sprintf(preface, highestKnown, remake) + tableOf(lines)
 	if *update {
 		if err := os.WriteFile(manualPath, []byte(page), 0o644); err != nil {
 			t.Fatal(err)
