@@ -40,9 +40,13 @@ func newJobs(serving context.Context, cfg Config) *jobs {
 
 func (j *jobs) routes() map[string]http.HandlerFunc {
 	run, finding := schema.Get(schema.RunRequest), schema.Get(schema.FindingRequest)
+	batch := schema.Get(schema.BatchRequest)
+	batchKeys := schema.Keys(batch)
+	parseBatch := func(body []byte) (job.Request, error) { return job.ParseBatch(body, batchKeys) }
 	return map[string]http.HandlerFunc{
 		"POST /v1/runs":        j.admit(withKeys(schema.Keys(run)), j.run),
-		"POST /v1/jobs":        j.admit(withKeys(schema.Keys(run, finding)), j.submit),
+		"POST /v1/batches":     j.admit(parseBatch, j.run),
+		"POST /v1/jobs":        j.admit(withKeys(schema.Keys(run, batch, finding)), j.submit),
 		"GET /v1/jobs/{id}":    j.handler(j.status),
 		"DELETE /v1/jobs/{id}": j.handler(j.cancel),
 	}
