@@ -6,6 +6,7 @@ import (
 	"embed"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/confine/confine/internal/testenv/needs"
@@ -17,6 +18,43 @@ import (
 //
 //go:embed testdata/data-v1
 var releasedData embed.FS
+
+// killedData is one that the same commit left when it was killed: a job with a
+// large result is done, a dead worker holds another, and a large one is queued.
+//
+//go:embed testdata/data-v1-killed
+var killedData embed.FS
+
+func TestReleasedDataFolderOpensAfterAKill(t *testing.T) {
+	t.Parallel()
+	needs.AnyBackend(t)
+	const done, held, queued = "7laeifyv3fxftn5lh3d6g5fdku", "f4slprsl4lhxi5ikxkbsya4jqf", "yf46akrlt3kblnbsvg55btyfwz"
+	m := newMachine(t)
+	check(t, os.CopyFS(m.data(), must(fs.Sub(killedData, "testdata/data-v1-killed"))))
+	s := m.serve("--result-ttl", "876000h")
+	wantOutput(t, s.result(done), strings.Repeat("yx", 70_000))
+	wantOutput(t, s.result(held), "again\n")
+	wantOutput(t, s.result(queued), "70000\n")
+	if strings.Contains(s.stderr(), "stored data") {
+		t.Error("a loss is reported, and there is none")
+	}
+}
+
+func TestLossInAReleasedDataFolderIsReported(t *testing.T) {
+	t.Parallel()
+	needs.AnyBackend(t)
+	for _, size := range []int64{0, 300} {
+		m := newMachine(t)
+		check(t, os.CopyFS(m.data(), must(fs.Sub(releasedData, "testdata/data-v1"))))
+		folder := m.data("nats", "jetstream", "$G", "streams", "CONFINED_JOBS", "msgs")
+		check(t, os.Truncate(folder+"/2.blk", size))
+		s := m.serve("--nats-listen", "127.0.0.1:0")
+		if line := s.await("stored data"); !strings.Contains(line, folder) {
+			t.Errorf("the file is not named: %s", line)
+		}
+		wantOutput(t, s.result(s.submit(shell("echo new"))), "new\n")
+	}
+}
 
 func TestReleasedDataFolderOpens(t *testing.T) {
 	t.Parallel()

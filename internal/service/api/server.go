@@ -121,8 +121,8 @@ func (c Config) health(w http.ResponseWriter, _ *http.Request) {
 	if c.Worker != nil {
 		state = c.Worker.Health()
 	}
-	if state.Problem == nil && !c.Queue.Connected() {
-		state.Problem = errors.New("NATS cannot be reached")
+	if state.Problem == nil {
+		state.Problem = c.Queue.Health()
 	}
 	code, body := http.StatusOK, struct {
 		Status  string          `json:"status"`

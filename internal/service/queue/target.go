@@ -28,7 +28,10 @@ func (q *Queue) Share(ctx context.Context, archive io.Reader) (id ID, remove fun
 	meta := jetstream.ObjectMeta{Name: string(id)}
 	putCtx, cancel := context.WithTimeout(ctx, targetTime)
 	defer cancel()
-	if _, err := q.inputs.Put(putCtx, meta, archive); err != nil {
+	if _, err := q.inputs.Put(putCtx, meta, admitted{archive, func(size int) error {
+		_, err := q.askRoom(putCtx, size, JobReserve)
+		return err
+	}}); err != nil {
 		return "", nil, fmt.Errorf("store the target: %w", err)
 	}
 	wanted, stop := context.WithCancel(ctx)
@@ -43,11 +46,25 @@ func (q *Queue) Share(ctx context.Context, archive io.Reader) (id ID, remove fun
 	}, nil
 }
 
+// admitted asks for room for each piece, since a target's size is not known ahead.
+type admitted struct {
+	from io.Reader
+	ask  func(size int) error
+}
+
+func (a admitted) Read(piece []byte) (int, error) {
+	n, err := a.from.Read(piece)
+	if refusal := a.ask(n); refusal != nil {
+		return 0, refusal
+	}
+	return n, err
+}
+
 // Fetch hands the target that Share stored to read.
 func (q *Queue) Fetch(ctx context.Context, id ID, read func(io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, targetTime)
 	defer cancel()
-	object, err := q.inputs.Get(ctx, string(id))
+	object, err := awaitObject(ctx, func() (jetstream.ObjectResult, error) { return q.inputs.Get(ctx, string(id)) })
 	if err != nil {
 		return fmt.Errorf("fetch the target: %w", err)
 	}

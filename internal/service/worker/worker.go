@@ -63,7 +63,7 @@ func New(ctx context.Context, cfg Config) (*Worker, error) {
 	w := &Worker{Config: cfg, retries: promauto.With(cfg.Metrics).NewCounter(prometheus.CounterOpts{
 		Name: "confined_job_retries_total", Help: "Jobs that this worker took after an earlier attempt.",
 	})}
-	backend, err := cfg.Runner.Probe(ctx)
+	backend, err := w.probeHost(ctx)
 	if errors.Is(err, job.ErrCeiling) {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (w *Worker) report(now Health) {
 
 // probe reports whether the worker may take jobs.
 func (w *Worker) probe(ctx context.Context) bool {
-	backend, err := w.Runner.Probe(ctx)
+	backend, err := w.probeHost(ctx)
 	if err == nil {
 		err = w.CheckPorts(ctx)
 	}
@@ -107,6 +107,7 @@ func (w *Worker) probe(ctx context.Context) bool {
 // Once abort ends, they are cancelled and handed back.
 func (w *Worker) Run(stop, abort context.Context) {
 	var loops sync.WaitGroup
+	loops.Go(func() { w.watchRoom(stop) })
 	for range w.Jobs {
 		loops.Go(func() {
 			for stop.Err() == nil {
