@@ -120,6 +120,8 @@ func (c Config) health(w http.ResponseWriter, _ *http.Request) {
 	var state worker.Health
 	if c.Worker != nil {
 		state = c.Worker.Health()
+	} else {
+		state.Problem = worker.CheckRoom() // Large bodies pass through the same folder.
 	}
 	if state.Problem == nil {
 		state.Problem = c.Queue.Health()

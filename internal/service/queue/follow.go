@@ -20,6 +20,9 @@ const (
 	followerLag = 5 * time.Second
 )
 
+// ErrMissing is the error for a large body that a job or a result names, and that is not there.
+var ErrMissing = errors.New("its data is missing from the queue's storage")
+
 // Progress is a job's state, and the way to its result.
 type Progress struct {
 	State State
@@ -82,7 +85,7 @@ func (q *Queue) Wait(ctx context.Context, id ID, enough <-chan struct{}) (Progre
 	defer sub.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
 	for {
 		progress, err := q.Look(ctx, id)
-		if progress.State == Done || errors.Is(err, ErrUnknown) || q.conn.IsClosed() {
+		if progress.State == Done || errors.Is(err, ErrUnknown) || errors.Is(err, ErrMissing) || q.conn.IsClosed() {
 			return progress, err
 		}
 		select {
@@ -132,8 +135,10 @@ func caughtUp[T any](ctx context.Context, read func() (T, error)) (T, error) {
 	for deadline := time.Now().Add(followerLag); ; {
 		value, err := read()
 		missing := errors.Is(err, jetstream.ErrObjectNotFound) || errors.Is(err, jetstream.ErrMsgNotFound)
-		if !missing || time.Now().After(deadline) || !Pause(ctx, retryPause) {
+		if !missing {
 			return value, err
+		} else if time.Now().After(deadline) || !Pause(ctx, retryPause) {
+			return value, ErrMissing
 		}
 	}
 }

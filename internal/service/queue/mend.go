@@ -10,26 +10,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// lagTime is how long a member of a cluster may take to learn of an object.
-const lagTime = 3 * time.Second
-
-// ErrMissing is the error for a large body that a job or a result names, and that is not there.
-var ErrMissing = errors.New("its data is missing from the queue's storage")
-
-// awaitObject repeats read while it does not find an object that a message names.
-// Any member of a cluster may answer for an object, even one that lags.
-func awaitObject[T any](ctx context.Context, read func() (T, error)) (T, error) {
-	for began := time.Now(); ; {
-		value, err := read()
-		if !errors.Is(err, jetstream.ErrObjectNotFound) {
-			return value, err
-		}
-		if time.Since(began) > lagTime || !Pause(ctx, retryPause/5) {
-			return value, ErrMissing
-		}
-	}
-}
-
 // dropWorkersIfAhead deletes a consumer that has been past the end of its
 // stream, as after a loss. It would never hand out the jobs that reuse those numbers.
 func dropWorkersIfAhead(ctx context.Context, js jetstream.JetStream) error {

@@ -112,7 +112,7 @@ func load(ctx context.Context, bucket jetstream.ObjectStore, header nats.Header,
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTime)
 	defer cancel()
-	return awaitObject(ctx, func() ([]byte, error) { return bucket.GetBytes(ctx, object) })
+	return caughtUp(ctx, func() ([]byte, error) { return bucket.GetBytes(ctx, object) })
 }
 
 // Status returns a job's state, and its result if it is done.

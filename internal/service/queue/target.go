@@ -64,7 +64,7 @@ func (a admitted) Read(piece []byte) (int, error) {
 func (q *Queue) Fetch(ctx context.Context, id ID, read func(io.Reader) error) error {
 	ctx, cancel := context.WithTimeout(ctx, targetTime)
 	defer cancel()
-	object, err := awaitObject(ctx, func() (jetstream.ObjectResult, error) { return q.inputs.Get(ctx, string(id)) })
+	object, err := caughtUp(ctx, func() (jetstream.ObjectResult, error) { return q.inputs.Get(ctx, string(id)) })
 	if err != nil {
 		return fmt.Errorf("fetch the target: %w", err)
 	}

@@ -16,14 +16,15 @@ const (
 	roomEvery = 250 * time.Millisecond
 )
 
-// checkRoom is apart from the sandbox's probe, since a command that writes nothing still runs on a full disk.
-func checkRoom() error { return datadir.CheckRoom(os.TempDir(), jobRoom) }
+// CheckRoom fails if the temporary folder is full. The sandbox's probe does not show
+// that, since a command that writes nothing still runs on a full disk.
+func CheckRoom() error { return datadir.CheckRoom(os.TempDir(), jobRoom) }
 
 // watchRoom probes as soon as the disk has filled or been freed.
 func (w *Worker) watchRoom(stop context.Context) {
 	full := w.Health().Problem != nil
 	for queue.Pause(stop, roomEvery) {
-		now := checkRoom() != nil
+		now := CheckRoom() != nil
 		if now && w.Health().Problem == nil || full && !now {
 			w.probe(stop)
 		}
@@ -33,7 +34,7 @@ func (w *Worker) watchRoom(stop context.Context) {
 
 // probeHost returns the backend that jobs get, or why none can run.
 func (w *Worker) probeHost(ctx context.Context) (confine.Backend, error) {
-	if err := checkRoom(); err != nil {
+	if err := CheckRoom(); err != nil {
 		return confine.BackendDisabled, err
 	}
 	return w.Runner.Probe(ctx)
