@@ -47,12 +47,16 @@ var described = sync.OnceValue(func() map[string]*jsonschema.Resolved {
 	return all
 })
 
+func answerKey(route string, code int) string {
+	if method, _, ok := strings.Cut(route, " /v1/jobs/"); ok {
+		route = method + " /v1/jobs/{id}"
+	}
+	return route + " " + strconv.Itoa(code)
+}
+
 // conforms checks an answer against the OpenAPI description.
 func conforms(route string, code int, text []byte) error {
-	if strings.HasPrefix(route, "GET /v1/jobs/") {
-		route = "GET /v1/jobs/{id}"
-	}
-	body, ok := described()[route+" "+strconv.Itoa(code)]
+	body, ok := described()[answerKey(route, code)]
 	if !ok {
 		return fmt.Errorf("the description has no such answer")
 	} else if body == nil {

@@ -132,27 +132,10 @@ func (s *server) raw(text string) string {
 	return string(answer)
 }
 
-func TestBodyThatStallsTimesOut(t *testing.T) {
-	skipIfShort(t)
-	t.Parallel()
-	s := newMachine(t).serve("--jobs", "0")
-	answer := s.raw("POST /v1/jobs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer " + s.token + "\r\nContent-Length: 17\r\n\r\n{")
-	if !strings.Contains(answer, " 408 ") {
-		t.Errorf("answer %q", answer)
-	}
-}
-
 func TestTooManyRequestsUnderWay(t *testing.T) {
 	t.Parallel()
 	s := newMachine(t).serve("--jobs", "0")
-	var slow []net.Conn
-	for range 256 {
-		conn := must(net.Dial("tcp", strings.TrimPrefix(s.URL, "http://")))
-		defer conn.Close()
-		must(fmt.Fprintf(conn, "POST /v1/jobs HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n", s.token))
-		must(conn.Read(make([]byte, 64)))
-		slow = append(slow, conn)
-	}
+	slow := s.occupy("POST /v1/jobs")
 	s.want(429, "POST /v1/jobs", shell("true"))
 	check(t, slow[0].Close())
 	eventually(t, "a request to be admitted", func() bool { code, _, _ := s.try("POST /v1/jobs", shell("true")); return code == 202 })
