@@ -32,11 +32,13 @@ func TestCanceledJobNeverRuns(t *testing.T) {
 	m := newMachine(t)
 	check(t, os.Mkdir(m.path("out"), 0o700))
 	touch := func(name string) object { return shell(`touch "$1"`, m.path("out", name)) }
-	s := m.serve("--jobs", "0", "--backlog", "3")
+	s := m.serve("--jobs", "0", "--backlog", "5")
+	earlier := s.submit(touch("earlier"))
 	large := touch("large")
 	large["stdin"] = strings.Repeat("x", 100_000)
 	commands := []string{s.submit(touch("small")), s.submit(large)}
 	finding := s.submit(object{"finding": object{"proofTier": "taint-proven", "poc": object{"lang": "sh", "code": "touch PROVEN"}}})
+	batch := s.submit(object{"args": touch("batch")["args"], "cases": []object{{"stdin": "x"}}})
 	s.want(429, "POST /v1/jobs", touch("refused"))
 	for _, id := range commands {
 		wantCanceled(t, s.cancel(id).Result, false)
@@ -44,8 +46,14 @@ func TestCanceledJobNeverRuns(t *testing.T) {
 	if answer := s.cancel(finding).Result; decode[object](answer)["proofTier"] != "taint-proven" || !bytes.Contains(answer, []byte("canceled")) {
 		t.Errorf("the finding: %s", answer)
 	}
+	if answer := s.cancel(batch).Result; decode[object](answer)["cases"] == nil || !bytes.Contains(answer, []byte(`"code":"canceled"`)) {
+		t.Errorf("the batch: %s", answer)
+	}
+	if state := s.job(earlier).State; state != "queued" {
+		t.Errorf("the job ahead of them is %s", state)
+	}
 	kept := s.submit(touch("kept"))
-	if !s.hasMetric(`confined_queue_jobs{state="queued"} 1`) || !s.hasMetric(`confined_queue_jobs{state="done"} 3`) {
+	if !s.hasMetric(`confined_queue_jobs{state="queued"} 2`) || !s.hasMetric(`confined_queue_jobs{state="done"} 4`) {
 		t.Error("the canceled jobs are miscounted")
 	}
 
@@ -57,7 +65,7 @@ func TestCanceledJobNeverRuns(t *testing.T) {
 		wantCanceled(t, s.job(id).Result, false)
 		wantCanceled(t, s.cancel(id).Result, false)
 	}
-	if made := must(os.ReadDir(m.path("out"))); len(made) != 1 || made[0].Name() != "kept" {
+	if made := must(os.ReadDir(m.path("out"))); len(made) != 2 || made[0].Name() != "earlier" || made[1].Name() != "kept" {
 		t.Errorf("these ran: %v", made)
 	}
 }

@@ -44,6 +44,16 @@ func TestSlowReadersTakeLittleMemory(t *testing.T) {
 		wantOutput(t, s.result(id), output)
 		s.wantPeakUnder(300)
 	})
+	t.Run("batch", func(t *testing.T) {
+		s := newMachine(t).serve("--jobs", "2")
+		batch := must(json.Marshal(object{"args": request["args"], "cases": []object{{}}}))
+		for range slowClients {
+			if size := head(t, s.send("POST /v1/batches", batch), 200).ContentLength; size < largeSize { //nolint:bodyclose // Closing would read it.
+				t.Fatalf("the answer has %d bytes", size)
+			}
+		}
+		s.wantPeakUnder(300)
+	})
 	t.Run("direct", func(t *testing.T) {
 		s := newMachine(t).serve("--jobs", "2")
 		var last io.Reader

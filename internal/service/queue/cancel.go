@@ -38,7 +38,7 @@ func (q *Queue) Cancel(ctx context.Context, id ID, answer func(body []byte, star
 func (q *Queue) cancel(ctx context.Context, id ID, job *jetstream.RawStreamMsg, answer func([]byte, bool) []byte) error {
 	subject := resultSubject + string(id)
 	body, err := load(ctx, q.inputs, job.Header, job.Data)
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrMissing) { // A job that has lost its input can be canceled too.
 		if result, _ := last(ctx, q.results, subject); result != nil {
 			return nil // The job has just ended, and its input is gone.
 		}

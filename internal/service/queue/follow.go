@@ -85,7 +85,7 @@ func (q *Queue) Wait(ctx context.Context, id ID, enough <-chan struct{}) (Progre
 	defer sub.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
 	for {
 		progress, err := q.Look(ctx, id)
-		if progress.State == Done || errors.Is(err, ErrUnknown) || errors.Is(err, ErrMissing) || q.conn.IsClosed() {
+		if progress.State == Done || q.final(err) {
 			return progress, err
 		}
 		select {
@@ -97,6 +97,12 @@ func (q *Queue) Wait(ctx context.Context, id ID, enough <-chan struct{}) (Progre
 		case <-time.After(noticePoll):
 		}
 	}
+}
+
+// final reports whether a read that failed with err would fail again.
+func (q *Queue) final(err error) bool {
+	return errors.Is(err, ErrUnknown) || errors.Is(err, ErrMissing) || errors.Is(err, jetstream.ErrDigestMismatch) ||
+		err != nil && q.conn.IsClosed()
 }
 
 // last returns nil if the stream has nothing under subject.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -115,90 +116,39 @@ func load(ctx context.Context, bucket jetstream.ObjectStore, header nats.Header,
 	return caughtUp(ctx, func() ([]byte, error) { return bucket.GetBytes(ctx, object) })
 }
 
-// Status returns a job's state, and its result if it is done.
+// Status returns a job's state, and its whole result if it is done.
 func (q *Queue) Status(ctx context.Context, id ID) (State, []byte, error) {
-	if !id.Valid() {
-		return "", nil, ErrUnknown
+	progress, err := q.Look(ctx, id)
+	if progress.Result == nil {
+		return progress.State, nil, err
 	}
-	// The job is read first. It leaves its stream only after the result is
-	// stored, so in this order one of the two is always found.
-	job, err := q.jobs.GetLastMsgForSubject(ctx, jobSubject+string(id))
-	if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-		return "", nil, fmt.Errorf("read the job: %w", err)
-	}
-	result, err := q.result(ctx, id)
-	if err == nil {
-		return Done, result, nil
-	} else if job == nil || !errors.Is(err, ErrUnknown) {
+	var result bytes.Buffer
+	if err := progress.Result.Copy(ctx, &result); err != nil {
 		return "", nil, err
 	}
-	workers, err := q.js.Consumer(ctx, jobStream, workerGroup)
-	if err != nil {
-		return "", nil, fmt.Errorf("read the job's state: %w", err)
-	}
-	if job.Sequence <= workers.CachedInfo().Delivered.Stream {
-		return Running, nil, nil
-	}
-	return Queued, nil, nil
-}
-
-func (q *Queue) result(ctx context.Context, id ID) ([]byte, error) {
-	var body []byte
-	msg, err := q.results.GetLastMsgForSubject(ctx, resultSubject+string(id))
-	if err == nil {
-		body, err = load(ctx, q.outputs, msg.Header, msg.Data)
-	}
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, ErrUnknown
-	} else if err != nil {
-		return nil, fmt.Errorf("read the result: %w", err)
-	}
-	return body, nil
+	return Done, result.Bytes(), nil
 }
 
 // Do submits a job and returns its result. It waits out a full backlog and a
 // server that is away, and withdraws the job if ctx ends first.
 func (q *Queue) Do(ctx context.Context, body []byte) ([]byte, error) {
 	id := NewID()
-	return q.await(ctx, id, func() error {
-		return q.persist(ctx, func() error { return q.Submit(ctx, id, body) })
-	})
-}
-
-// Try is Do, but fails if the job cannot be stored at once.
-func (q *Queue) Try(ctx context.Context, body []byte) ([]byte, error) {
-	id := NewID()
-	return q.await(ctx, id, func() error { return q.Submit(ctx, id, body) })
-}
-
-func (q *Queue) await(ctx context.Context, id ID, submit func() error) ([]byte, error) {
-	done := make(chan *nats.Msg, 1)
-	sub, err := q.conn.ChanSubscribe(doneSubject+string(id), done)
-	if err != nil {
-		return nil, fmt.Errorf("watch the job: %w", err)
-	}
-	defer sub.Unsubscribe() //nolint:errcheck // It fails only on a closed connection.
-
-	if err := submit(); err != nil {
+	if err := q.persist(ctx, func() error { return q.Submit(ctx, id, body) }); err != nil {
 		return nil, err
 	}
-	// The notice is lost if the connection is down when it is sent.
-	poll := time.NewTicker(5 * time.Second)
-	defer poll.Stop()
 	for {
-		select {
-		case <-ctx.Done():
+		var result bytes.Buffer
+		progress, err := q.Wait(ctx, id, nil)
+		if err == nil {
+			err = progress.Result.Copy(ctx, &result)
+		}
+		if err == nil {
+			return result.Bytes(), nil
+		} else if q.final(err) {
+			return nil, err
+		} else if !Pause(ctx, retryPause) {
 			q.withdraw(context.WithoutCancel(ctx), id)
 			return nil, ctx.Err()
-		case <-done:
-			if result, err := q.result(ctx, id); err == nil {
-				return result, nil
-			}
-		case <-poll.C:
-			state, result, err := q.Status(ctx, id)
-			if state == Done || errors.Is(err, ErrUnknown) || errors.Is(err, ErrMissing) || q.conn.IsClosed() {
-				return result, err
-			}
 		}
 	}
 }
