@@ -71,7 +71,7 @@ func (c *collection) leaveOut(name string, why error) {
 func (c *collection) noteUnmatched(globs Globs) {
 	for i, glob := range globs {
 		if !c.matched[i] {
-			c.warn("%.100q matches no file", glob)
+			c.warn("no file was found for %.100q", glob)
 		}
 	}
 }
