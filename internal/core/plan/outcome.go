@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -126,7 +127,11 @@ func (f *Failure) Lacking(ability Ability) *Failure {
 func ExecFailure(p *Plan, errno syscall.Errno) *Failure {
 	switch name := p.Args[0]; errno {
 	case 0:
-		return Fail(NotFound, "run %q: not found in the run's PATH", name).WithHint("give its full path, or pass your own PATH with --env PATH")
+		hint := "give its full path, or pass your own PATH with --env PATH"
+		if strings.Contains(name, " ") {
+			hint = "no shell reads the command: give each word as an argument, or use sh -c"
+		}
+		return Fail(NotFound, "run %q: not found in the run's PATH", name).WithHint(hint)
 	case syscall.ENOENT, syscall.ENOTDIR:
 		return Fail(NotFound, "run %q: it, or its interpreter, does not exist", name)
 	case syscall.E2BIG:
