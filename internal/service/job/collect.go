@@ -27,13 +27,15 @@ const (
 	maxNamed = 10
 )
 
-// collection is what globs found in a root that a command has had its way with.
+// collection is what globs found in a root that cannot be trusted.
 type collection struct {
 	files map[string]binaryFile
 	// matched says of each glob whether it found anything.
 	matched  []bool
 	warnings []string
 	unnamed  int
+	// noted is what the warnings take as JSON.
+	noted int64
 	// What may still be taken: bytes of content, bytes of JSON, and names to look at.
 	content, room int64
 	names         int
@@ -54,11 +56,13 @@ func collect(ctx context.Context, dir string, globs Globs, room int64) *collecti
 }
 
 func (c *collection) warn(format string, args ...any) {
-	if len(c.warnings) == maxNamed {
+	warning := "collect: " + fmt.Sprintf(format, args...)
+	_, cost := head([]byte(warning), noteRoom)
+	if len(c.warnings) == maxNamed || c.noted+cost > noteRoom/2 {
 		c.unnamed++
-	} else {
-		c.warnings = append(c.warnings, "collect: "+fmt.Sprintf(format, args...))
+		return
 	}
+	c.warnings, c.noted = append(c.warnings, warning), c.noted+cost
 }
 
 func (c *collection) leaveOut(name string, why error) {

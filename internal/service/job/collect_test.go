@@ -3,6 +3,7 @@
 package job
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -58,5 +59,15 @@ func TestCollect(t *testing.T) {
 	found := collect(t.Context(), root, Globs{"many/*"}, math.MaxInt64)
 	if said := found.omissions(); len(found.files) != maxCollectedFiles || len(said) != maxNamed+1 || !strings.Contains(said[maxNamed], "2 more") {
 		t.Errorf("%d files, and %q", len(found.files), said)
+	}
+}
+
+func TestOmissionsFitTheRoomThatIsKeptForThem(t *testing.T) {
+	var c collection
+	for range maxNamed {
+		c.leaveOut(strings.Repeat("\U000e0001", 100), errLink)
+	}
+	if text := must(json.Marshal(c.omissions())); len(text) > noteRoom || !strings.Contains(string(text), "more are left out") {
+		t.Errorf("%d bytes: %.200s", len(text), text)
 	}
 }
