@@ -49,8 +49,9 @@ func TestDamagedStreamFiles(t *testing.T) {
 			return err
 		}
 		turn++
+		holdsJobs := strings.HasPrefix(file, "CONFINED_JOBS/") && strings.HasSuffix(file, ".blk")
 		for n, kind := range []string{"cut", "emptied", "missing"} {
-			if !testenv.Full && (turn+n)%3 != 0 && !(strings.HasPrefix(file, "CONFINED_JOBS/msgs") && strings.HasSuffix(file, ".blk")) {
+			if !testenv.Full && (turn+n)%3 != 0 && !holdsJobs {
 				continue
 			}
 			t.Run(file+"/"+kind, func(t *testing.T) {
