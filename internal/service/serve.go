@@ -139,6 +139,7 @@ func (s *server) serve(ctx context.Context) error {
 		return err
 	}
 	go s.sweep(ctx, q)
+	go limitGarbage(ctx)
 	s.log.Info("listening", "url", address, "token-file", s.http.tokenFile, "nats", natsURL)
 	return s.run(ctx, httpServer, cfg.Worker)
 }
