@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -18,21 +17,15 @@ import (
 	"github.com/confine/confine/internal/config/limit"
 	"github.com/confine/confine/internal/engine"
 	"github.com/confine/confine/internal/extended"
-	"github.com/confine/confine/internal/replica"
 	"github.com/confine/confine/internal/tree"
 )
 
-const (
-	// maxBatchTime is the age at which a batch starts no more cases.
-	maxBatchTime = time.Hour
-	// This process copies what the build leaves, outside any run's limits.
-	maxBuiltBytes = 1 << 30
-	maxBuiltNames = 100_000
-)
+// maxBatchTime is the age at which a batch starts no more cases.
+const maxBatchTime = time.Hour
 
 // batch runs a build, and then each case in turn. Every run has a sandbox and a
 // scratch folder of its own, and its input comes through a pipe. A case's root
-// is a copy of the built one, at the same path, as a build may have recorded that.
+// is a new copy of the built one, at the same path, as a build may have recorded that.
 type batch struct {
 	req     Request
 	ceiling confine.Command
@@ -82,7 +75,7 @@ func (b *batch) run(ctx context.Context, deadline time.Time) Outcome {
 
 // runCases gives every case a result. After a failure of its own it starts no more.
 func (b *batch) runCases(ctx context.Context, deadline time.Time) {
-	store, err := b.keepBuilt(ctx)
+	built, err := b.keepBuilt(ctx)
 	for i, input := range b.req.Cases {
 		if i > 0 {
 			b.answer = append(b.answer, ',')
@@ -91,7 +84,7 @@ func (b *batch) runCases(ctx context.Context, deadline time.Time) {
 			err = errTooLong
 		}
 		if err == nil {
-			err = b.runCase(ctx, store, input)
+			err = b.runCase(ctx, built, input)
 		}
 		if err != nil {
 			b.add(ctx, notRun(cmp.Or(ctx.Err(), err)), true)
@@ -99,15 +92,12 @@ func (b *batch) runCases(ctx context.Context, deadline time.Time) {
 	}
 }
 
-var (
-	errTooLong  = errors.New("the batch has passed its limit of one hour")
-	errTooLarge = fmt.Errorf("the build left more than the limit of %d GiB or %d files", maxBuiltBytes>>30, maxBuiltNames)
-)
+var errTooLong = errors.New("the batch has passed its limit of one hour")
 
 func notRun(cause error) confine.Result {
 	code := confine.ReasonSetup
 	switch {
-	case errors.Is(cause, errTooLarge):
+	case errors.Is(cause, errBuilt):
 		code = confine.ReasonInvalid
 	case errors.Is(cause, errTooLong), errors.Is(cause, context.Canceled), errors.Is(cause, context.DeadlineExceeded):
 		code = confine.ReasonCanceled
@@ -116,42 +106,24 @@ func notRun(cause error) confine.Result {
 }
 
 // keepBuilt moves the root to where no case can reach it.
-func (b *batch) keepBuilt(ctx context.Context) (*replica.Store, error) {
+func (b *batch) keepBuilt(ctx context.Context) (string, error) {
 	private := filepath.Join(filepath.Dir(b.ceiling.Root), "batch")
 	built := filepath.Join(private, "built")
 	if err := errors.Join(os.Mkdir(private, 0o700), os.Chmod(b.ceiling.Root, 0o700), os.Rename(b.ceiling.Root, built)); err != nil {
-		return nil, err
+		return "", err
 	}
 	b.ceiling.Policy.Hide = append(slices.Clip(b.ceiling.Policy.Hide), private)
-	var size, names int64
-	err := filepath.WalkDir(built, func(_ string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		// Each hard link counts, as each becomes a file of its own.
-		if size, names = size+min(info.Size(), maxBuiltBytes), names+1; size > maxBuiltBytes || names > maxBuiltNames {
-			return errTooLarge
-		}
-		return ctx.Err()
-	})
-	return replica.NewStore(private, built, nil), err
+	return built, checkBuilt(ctx, built)
 }
 
-func (b *batch) runCase(ctx context.Context, store *replica.Store, input Request) error {
-	// The copy that the last case used is mended here. If it could not be taken
-	// back, it must go before another case starts.
+func (b *batch) runCase(ctx context.Context, built string, input Request) error {
 	if err := tree.Remove(b.ceiling.Root); err != nil {
 		return err
 	}
 	if b.survivors { // They keep their rights to the old name.
 		b.ceiling.Root = filepath.Join(filepath.Dir(b.ceiling.Root), "root-"+rand.Text())
 	}
-	root, err := store.Copy(ctx, b.ceiling.Root)
-	if err != nil {
+	if err := copyBuilt(ctx, b.ceiling.Root, built); err != nil {
 		return err
 	}
 	limits := Limits{}
@@ -162,9 +134,6 @@ func (b *batch) runCase(ctx context.Context, store *replica.Store, input Request
 		result.Warnings = append(result.Warnings, "the cases share what the operator grants with --write")
 	}
 	b.add(ctx, result, true)
-	if !b.survivors {
-		root.Return()
-	}
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -82,6 +83,43 @@ func TestEachCaseStartsFromWhatTheBuildLeft(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestACaseCannotSignalThroughTimes(t *testing.T) {
+	// Each case names the files that it finds to be older than the last case, and then reads one and changes another.
+	const script = `read input; [ "$input" ] && find read changed kept ! -newerct "$(cat "$0/mark")"
+		sleep 0.02; cat read; chmod 644 changed; date '+%F %T.%N' > "$0/mark"; sleep 0.02; echo done`
+	if runtime.GOOS != "linux" {
+		t.Skip("SKIPPED, NOT PASSED: it needs GNU find and date")
+	}
+	needs.EachBackend(t, func(t *testing.T, backend confine.Backend) {
+		shared := testenv.TempDir(t)
+		text := judge(t.Context(), runnerOf(t, confine.Command{Backend: backend, Policy: confine.Policy{Write: []string{shared}}}), object{
+			"files": object{"read": "", "changed": "", "kept": ""}, "args": append(sh(script), shared), "cases": []object{{}, {"stdin": "look\n"}},
+		})
+		if last := answerOf(t, text).Cases[1]; string(last.Stdout) != "done\n" || len(last.Stderr) > 0 {
+			t.Errorf("%s", encode(last))
+		}
+	})
+}
+
+func TestARootThatCannotBeCopiedIsTheSubmissionsFault(t *testing.T) {
+	testenv.AlsoAsUser(t)
+	needs.AnyBackend(t)
+	const nest = `d=$(printf %%0200d 0); for i in $(seq %d); do mkdir a && mv "$d" a; mv a "$d"; done`
+	builds := map[string]string{fmt.Sprintf(nest, 10): "", fmt.Sprintf(nest, 11): "longer than the limit", fmt.Sprintf(nest, 25): "longer than the limit"}
+	if os.Geteuid() != 0 {
+		builds["mkdir d; touch d/f; chmod 0 d/f"] = `"d/f", whose mode`
+		builds["mkdir d; chmod 0 d"] = `"d", whose mode`
+	}
+	for build, says := range builds {
+		req := must(ParseBatch(must(json.Marshal(object{"build": object{"args": sh(build)}, "args": sh(":"), "cases": []object{{}}})), allKeys))
+		outcome := runnerOf(t, confine.Command{}).Do(t.Context(), New(req), "")
+		reason := answerOf(t, outcome.JSON).Cases[0].Reason
+		if outcome.Suspect || (reason == nil) != (says == "") || reason != nil && (reason.Code != confine.ReasonInvalid || !strings.Contains(reason.Message, says)) {
+			t.Errorf("%s: %.300v", build, reason)
+		}
+	}
 }
 
 func TestTheBuildAndEachCaseHaveTheirOwnLimits(t *testing.T) {
