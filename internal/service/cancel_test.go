@@ -86,6 +86,31 @@ func TestCancelKillsARunningJobOnAnotherWorker(t *testing.T) {
 	})
 }
 
+func TestRunIsCanceledIfItsClientLeavesWhileItIsStored(t *testing.T) {
+	t.Parallel()
+	s := newMachine(t).serve("--jobs", "0")
+	for i := range 40 {
+		conn := s.send("POST /v1/runs", []byte(`{"args": ["true"]}`))
+		time.Sleep(time.Duration(i) * 50 * time.Microsecond) // Each client leaves at another step.
+		check(t, conn.Close())
+	}
+	eventually(t, "the requests to end", func() bool {
+		return s.hasMetric(`confined_http_requests_total{code="503",route="POST /v1/runs"} 40`)
+	})
+	if !s.hasMetric(`confined_queue_jobs{state="queued"} 0`) {
+		t.Error("a run is still queued, for nobody")
+	}
+}
+
+func TestOnlyWaitIsReadFromTheQuery(t *testing.T) {
+	t.Parallel()
+	s := newMachine(t).serve("--jobs", "0")
+	route := "GET /v1/jobs/" + s.submit(shell("true"))
+	s.want(200, route+"?a=1;b=100%", nil)
+	s.want(200, route+"?a=100%&wait=1ms", nil)
+	s.want(400, route+"?a=1&wait=%zz", nil)
+}
+
 func TestWait(t *testing.T) {
 	t.Parallel()
 	needs.AnyBackend(t)

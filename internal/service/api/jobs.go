@@ -138,7 +138,9 @@ func (j *jobs) enqueue(ctx context.Context, u upload) (queue.ID, error) {
 		if err != nil {
 			return err
 		}
-		return j.Queue.Submit(ctx, id, body)
+		// An abandoned write may still land, and then nobody would cancel its job.
+		// Each step of Submit has its own time limit.
+		return j.Queue.Submit(context.WithoutCancel(ctx), id, body)
 	})
 }
 

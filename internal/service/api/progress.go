@@ -6,7 +6,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/confine/confine/internal/service/job"
@@ -39,7 +41,12 @@ func (j *jobs) status(w http.ResponseWriter, r *http.Request) error {
 }
 
 func parseWait(rawQuery string) (time.Duration, error) {
-	query, err := url.ParseQuery(rawQuery)
+	// Other parameters are ignored, even if they are malformed.
+	pairs := slices.DeleteFunc(strings.Split(rawQuery, "&"), func(pair string) bool {
+		key, _, _ := strings.Cut(pair, "=")
+		return key != "wait"
+	})
+	query, err := url.ParseQuery(strings.Join(pairs, "&"))
 	if err != nil {
 		return 0, refusal{http.StatusBadRequest, "read the query: " + err.Error()}
 	} else if !query.Has("wait") {
