@@ -12,6 +12,7 @@ import (
 
 // dropWorkersIfAhead deletes a consumer that has been past the end of its
 // stream, as after a loss. It would never hand out the jobs that reuse those numbers.
+// NATS mends this itself only for a consumer with one replica.
 func dropWorkersIfAhead(ctx context.Context, js jetstream.JetStream) error {
 	workers, err := js.Consumer(ctx, jobStream, workerGroup)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {

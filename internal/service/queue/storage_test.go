@@ -93,3 +93,26 @@ func TestHealthTriesAWriteAndIsCheap(t *testing.T) {
 		t.Error("a queue that takes no writes is healthy")
 	}
 }
+
+// NATS itself pulls back a consumer with one replica, so the test moves it ahead by hand.
+func TestWorkersAheadOfTheJobsStartOver(t *testing.T) {
+	server := start(t)
+	q, conn := join(t, server, usual)
+	held := submit(t, q, []byte("held"))
+	claim := take(t, q)
+	q, _ = join(t, server, usual)
+	wantStatus(t, q, held, queue.Running, nil) // A sound consumer is kept.
+	must(claim.Finish(t.Context(), []byte("result")))
+	check(t, conn.Flush())
+
+	must(conn.Request("$JS.API.CONSUMER.RESET.CONFINED_JOBS.workers", []byte(`{"seq": 100}`), time.Minute))
+	if at := must(must(jetstream.New(conn)).Consumer(t.Context(), "CONFINED_JOBS", "workers")).CachedInfo().Delivered.Stream; at != 99 {
+		t.Fatalf("the consumer is at %d", at)
+	}
+	q, _ = join(t, server, usual)
+	id := submit(t, q, []byte("new"))
+	wantStatus(t, q, id, queue.Queued, nil)
+	for take(t, q).ID != id {
+		continue // The first job comes again if its acknowledgement was late.
+	}
+}
