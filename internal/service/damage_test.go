@@ -4,10 +4,12 @@ package service_test
 
 import (
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/confine/confine/internal/testenv"
 	"github.com/confine/confine/internal/testenv/needs"
@@ -102,5 +104,36 @@ func TestLossAfterACrashIsReported(t *testing.T) {
 	check(t, os.Truncate(block, 0))
 	if line := m.serve("--jobs", "0").await("stored data is lost"); !strings.Contains(line, block) || !strings.Contains(line, "queued jobs") {
 		t.Errorf("the loss is not named: %s", line)
+	}
+}
+
+// NATS drops expired results before it finds that its port is taken.
+func TestFailedStartIsNoLoss(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	s := m.serve("--jobs", "0", "--result-ttl", "2s")
+	s.submit(shell("true"))
+	must(m.dial(s).Request("confined.results.x", []byte("result"), patience))
+	s.terminate()
+	s.wait()
+	time.Sleep(2 * time.Second)
+	taken := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer taken.Close()
+	fail := func() {
+		m.refuses("address already in use", "serve", "--listen", "127.0.0.1:0", "--nats-listen", taken.Addr().String())
+	}
+	fail()
+	s = m.serve("--jobs", "0")
+	if strings.Contains(s.stderr(), "stored data") {
+		t.Error("a loss is reported, and there is none")
+	}
+	s.terminate()
+	s.wait()
+
+	fail()
+	block := m.data("nats", "jetstream", "$G", "streams", "CONFINED_JOBS", "msgs", "1.blk")
+	check(t, os.Truncate(block, 0))
+	if line := m.serve("--jobs", "0").await("stored data is lost"); !strings.Contains(line, block) {
+		t.Errorf("a real loss is not named: %s", line)
 	}
 }

@@ -180,7 +180,7 @@ func (s *server) connect(data datadir.Dir) (conn *nats.Conn, address string, dis
 		err = queue.AnswerRoom(conn, s.storage.admit)
 	}
 	if err != nil {
-		embedded.Stop()
+		s.storage.close()
 		return nil, "", nil, err
 	}
 	return conn, embedded.URL(), func() { conn.Close(); s.storage.close() }, nil

@@ -65,8 +65,21 @@ func openStorage(data datadir.Dir, cfg broker.Config) (*storage, error) {
 	}
 	s := &storage{data: data, log: cfg.Log}
 	s.closed.Store(new(errors.New("the queue is starting")))
-	s.broker, err = broker.Start(cfg)
-	return s, err
+	if err := s.forget(); err != nil {
+		return nil, fmt.Errorf("open the queue: %w", err)
+	}
+	if s.broker, err = broker.Start(cfg); err != nil {
+		s.record(true)
+		return nil, err
+	}
+	return s, nil
+}
+
+// forget empties the ledger before NATS starts. That drops expired results and
+// reuses their files' names, which would look like a loss if no record followed.
+func (s *storage) forget() error {
+	s.blocks = nil
+	return s.data.SetLedger(datadir.Ledger{})
 }
 
 // admit is called for one write at a time.
@@ -121,7 +134,7 @@ func (s *storage) reopen(ctx context.Context, q *queue.Queue, create func(contex
 	if fault := s.broker.Fault(); fault != nil {
 		s.closed.Store(&fault)
 		// A quota or a failing disk shows only in a real write.
-		if datadir.CheckRoom(s.data.Streams(), reopenRoom) != nil || s.data.SetLedger(datadir.Ledger{Sizes: s.blocks}) != nil {
+		if datadir.CheckRoom(s.data.Streams(), reopenRoom) != nil || s.forget() != nil {
 			return
 		}
 		if err := s.broker.Restart(); err != nil {
