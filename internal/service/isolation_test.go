@@ -81,7 +81,10 @@ func everything(t *testing.T, path string) (paths []string) {
 		if filepath.Base(path) == "obs" {
 			return fs.SkipDir
 		}
-		paths = append(paths, path)
+		// The ledger is written under a name that lasts a moment.
+		if !strings.HasPrefix(filepath.Base(path), ".confined-") {
+			paths = append(paths, path)
+		}
 		return err
 	}))
 	return paths
