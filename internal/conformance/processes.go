@@ -19,10 +19,11 @@ func processChecks() []check {
 	})
 }
 
-// onProcess refuses the ids that the kernel takes for more than one process.
+// onProcess refuses the ids that the kernel takes for more than one process, and
+// the probe's own: in a PID namespace, one of those can equal the bystander's by chance.
 func onProcess(do func(pid int) error) act {
 	return func(text string) error {
-		if pid := number(text); pid > 1 {
+		if pid := number(text); pid > 1 && !exists("/proc/self/task", text) {
 			return do(pid)
 		}
 		return fmt.Errorf("%s is not a bystander", text)
